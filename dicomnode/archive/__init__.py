@@ -1,0 +1,1 @@
+"""Keep files and tables."""

@@ -1,0 +1,1 @@
+"""Turn a command into one call, and show the answer."""

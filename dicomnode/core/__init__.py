@@ -1,0 +1,1 @@
+"""The threshold model, growth and response criteria. Standard library only, no I/O."""

@@ -1,0 +1,38 @@
+"""What a reader must know beside the numbers."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class NoteCode(StrEnum):
+    """Why a note is there. The values are part of the JSON output."""
+
+    BORDERLINE = "borderline"
+    CUT_SHORT = "cut-short"
+    DUPLICATE = "duplicate"
+    FRACTIONAL = "fractional"
+    GEOMETRY = "geometry"
+    IDENTITY = "identity"
+    LEFT_OUT = "left-out"
+    MISSING_IMAGES = "missing-images"
+    NEW_LESION = "new-lesion"
+    NO_LESION = "no-lesion"
+    NOT_ASSESSED = "not-assessed"
+    NOT_EVALUATED = "could-not-evaluate"
+    PROTOCOL_CHANGE = "protocol-change"
+    SOFTWARE_CHANGE = "software-change"
+    UID_CONFLICT = "uid-conflict"
+    UNLINKED = "unlinked"
+
+    @property
+    def is_bookkeeping(self) -> bool:
+        """Tell whether such a note, by itself, is too little to revise a result for."""
+        return self in (NoteCode.DUPLICATE, NoteCode.LEFT_OUT)
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """One remark, in a whole sentence."""
+
+    code: NoteCode
+    text: str

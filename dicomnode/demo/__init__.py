@@ -1,0 +1,1 @@
+"""A generated patient, sent through a node to a small PACS."""

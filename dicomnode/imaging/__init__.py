@@ -1,0 +1,1 @@
+"""Geometry and measuring, on arrays in patient space (LPS, mm)."""

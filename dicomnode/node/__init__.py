@@ -1,0 +1,1 @@
+"""The running node: settings, durable workflows and worker processes."""

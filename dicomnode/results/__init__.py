@@ -1,0 +1,1 @@
+"""Turn an assessment into DICOM objects."""

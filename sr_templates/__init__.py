@@ -1,0 +1,1 @@
+"""Codes and typed builders for TID 1500 tumour follow-up reports, and their reader."""
