@@ -1,0 +1,51 @@
+"""The little that an assessment keeps of the stack that was outlined."""
+
+import datetime
+from dataclasses import dataclass
+from pathlib import Path
+
+from dicomnode.read.header import Acquisition, Patient
+from dicomnode.read.stack import Stack
+
+
+@dataclass(frozen=True, slots=True)
+class Study:
+    """A study, and one of its files, from which results take their patient, study and order."""
+
+    uid: str
+    date: datetime.date | None
+    path: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """One stack of one series."""
+
+    patient: Patient
+    study: Study
+    date: datetime.date
+    modality: str
+    series_uid: str
+    stack_number: int
+    frame_of_reference: str
+    acquisition: Acquisition
+
+    @classmethod
+    def of(cls, stack: Stack, date: datetime.date) -> "Scan":
+        """Describe a stack by its first slice."""
+        header, image = stack.slices[0].header, stack.slices[0].image
+        return cls(
+            header.patient,
+            Study(header.study_uid, date, header.path),
+            date,
+            header.modality,
+            header.series_uid,
+            stack.number,
+            image.frame_of_reference,
+            image.acquisition,
+        )
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """What tells this scan from the patient's others."""
+        return self.series_uid, self.stack_number

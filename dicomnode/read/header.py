@@ -1,0 +1,81 @@
+"""What the header of a DICOM object says, as plain values. The archive's index stores these."""
+
+import datetime
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from dicomnode.imaging.grid import Lattice, Point
+
+
+class Kind(StrEnum):
+    """What an object is to the node."""
+
+    IMAGE = "image"
+    OUTLINES = "outlines"
+    OTHER = "other"
+
+
+@dataclass(frozen=True, slots=True)
+class Patient:
+    """Who an object says it is about. An absent value is empty."""
+
+    id: str = ""
+    issuer: str = ""
+    name: str = ""
+    birth_date: str = ""
+    sex: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Acquisition:
+    """What must stay alike for two scans to be compared. An absent value is empty or None."""
+
+    thickness_mm: float | None = None
+    kernel: str = ""
+    contrast: str = ""
+    sequence: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One slice of an image. Frames of one phase, echo or acquisition share `phase`."""
+
+    origin_mm: Point
+    lattice: Lattice
+    phase: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    """The geometry of a CT, MR or PET image, with one frame or many."""
+
+    frame_of_reference: str
+    rows: int
+    columns: int
+    frames: tuple[Frame, ...]
+    multi_frame: bool = False
+    localiser: bool = False
+    series_number: int | None = None
+    instance_number: int | None = None
+    spacing_between_slices_mm: float | None = None
+    body_part: str = ""
+    position: str = ""
+    acquisition: Acquisition = Acquisition()
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """One object. Where `problem` says why it cannot be used, the rest is what could be read."""
+
+    path: Path
+    kind: Kind = Kind.OTHER
+    uid: str = ""
+    sop_class_uid: str = ""
+    modality: str = ""
+    patient: Patient = Patient()
+    study_uid: str = ""
+    series_uid: str = ""
+    date: datetime.date | None = None
+    image: Image | None = None
+    problem: str | None = None
