@@ -1,0 +1,159 @@
+"""The files of the archive. Whatever a method has written is on disk when it returns.
+
+::
+
+    tmp/                      files being written
+    inbox/<digest>.dcm        received, and not yet in the index
+    objects/ab/<digest>.dcm   received objects, for good
+    results/<name>            what the node made
+"""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import dropwhile, filterfalse, islice
+from pathlib import Path, PurePath
+from typing import BinaryIO
+
+_PRIVATE = 0o700
+
+
+class FileStore:
+    """Received objects, named by their content, and results. Threads may share one store."""
+
+    def __init__(self, root: Path, on_arrival: Callable[[], None] = lambda: None) -> None:
+        self._on_arrival = on_arrival
+        self._temporary = root / "tmp"
+        self._inbox = root / "inbox"
+        self._objects = root / "objects"
+        self._results = root / "results"
+        self._backlog: list[str] = []
+        root.parent.mkdir(parents=True, exist_ok=True)
+        _make_folders([root])
+        root.chmod(_PRIVATE)
+        _make_folders([self._temporary, self._inbox, self._objects, self._results])
+
+    def receive(
+        self, header: bytes, transfer_syntax: str, data_set: Iterable[bytes | memoryview]
+    ) -> str:
+        """Stream one object into the inbox, and return its digest.
+
+        `header` is the preamble and the file meta. It names the sender, so it stays out of the
+        digest. If the disk or `data_set` raises, no partial file remains.
+        """
+        content = hashlib.sha256(transfer_syntax.encode() + b"\0")
+        with self._draft() as (file, publish):
+            file.write(header)
+            for chunk in data_set:
+                content.update(chunk)
+                file.write(chunk)
+            digest = content.hexdigest()
+            publish(self._arrival(digest))
+        self._on_arrival()
+        return digest
+
+    def arrivals(self, limit: int) -> list[str]:
+        """Return the digests of the oldest objects in the inbox."""
+        # New arrivals are younger than the last listing, so a long one serves many calls.
+        self._backlog = list(dropwhile(self._is_dismissed, self._backlog))
+        oldest = list(islice(filterfalse(self._is_dismissed, self._backlog), limit))
+        if len(oldest) == limit:
+            return oldest
+        self._backlog = [digest for _, digest in sorted(self._list_inbox())]
+        return self._backlog[:limit]
+
+    def file_away(self, digests: Iterable[str]) -> None:
+        """Give these arrivals their lasting place. They stay in the inbox until dismissed."""
+        places = {digest: self.path(digest) for digest in digests}
+        folders = {place.parent for place in places.values()}
+        _make_folders(folders)
+        for digest, place in places.items():
+            if not place.exists():
+                with suppress(FileExistsError):
+                    place.hardlink_to(self._arrival(digest))
+        for folder in folders:
+            _sync(folder)
+
+    def path(self, digest: str) -> Path:
+        """Return the lasting place of an object."""
+        return self._objects / digest[:2] / f"{digest}.dcm"
+
+    def dismiss(self, digests: Iterable[str]) -> None:
+        """Take filed objects out of the inbox. After a power cut they may arrive once more."""
+        for digest in digests:
+            self._arrival(digest).unlink(missing_ok=True)
+
+    def keep_result(self, name: str | PurePath, data: bytes) -> Path:
+        """Write a result, whole or not at all, in place of any other of that name."""
+        place = self.result_path(name)
+        _make_folders(self._results / folder for folder in reversed(PurePath(name).parents[:-1]))
+        with self._draft() as (file, publish):
+            file.write(data)
+            publish(place)
+        return place
+
+    def result_path(self, name: str | PurePath) -> Path:
+        """Return the place of the result with this relative name."""
+        relative = PurePath(name)
+        if relative.is_absolute() or not relative.parts or ".." in relative.parts:
+            raise ValueError(f"{str(name)!r} does not name a file inside the results folder")
+        return self._results / relative
+
+    def sweep(self) -> None:
+        """Remove the half-written files that a crash left. Call it before anything is written."""
+        for draft in self._temporary.iterdir():
+            draft.unlink()
+
+    def _arrival(self, digest: str) -> Path:
+        return self._inbox / f"{digest}.dcm"
+
+    def _is_dismissed(self, digest: str) -> bool:
+        return not self._arrival(digest).exists()
+
+    def _list_inbox(self) -> Iterator[tuple[int, str]]:
+        for arrival in self._inbox.glob("[0-9a-f]" * 64 + ".dcm"):
+            with suppress(FileNotFoundError):
+                yield arrival.stat().st_mtime_ns, arrival.stem
+
+    @contextmanager
+    def _draft(self) -> Iterator[tuple[BinaryIO, Callable[[Path], None]]]:
+        """Yield a private temporary file, and the function that gives it its durable name."""
+        descriptor, name = tempfile.mkstemp(dir=self._temporary)
+        draft = Path(name)
+
+        def publish(place: Path) -> None:
+            file.flush()
+            # The file system's own clock ticks too slowly to order a burst of arrivals.
+            now = time.time_ns()
+            os.utime(draft, ns=(now, now))
+            os.fsync(descriptor)
+            draft.replace(place)
+            _sync(place.parent)
+
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file, publish
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def _make_folders(folders: Iterable[Path]) -> None:
+    parents = set()
+    for folder in folders:
+        folder.mkdir(_PRIVATE, exist_ok=True)
+        parents.add(folder.parent)
+    # Even where the folder was there: its maker may have died before it could sync.
+    for parent in parents:
+        _sync(parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

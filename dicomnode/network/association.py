@@ -1,0 +1,395 @@
+"""pynetdicom's association, driven by one thread that blocks on its socket.
+
+Everything that depends on pynetdicom's internals is here, and is why its version is pinned.
+Negotiation, the state machine and the encoding of PDUs stay pynetdicom's. This module replaces
+
+- the two threads that poll each association every millisecond,
+- the reading of a PDU, which trusts its length and waits for ever, and
+- the gathering of a C-STORE's data set in memory.
+
+No setting in `pynetdicom._config` is changed. The socket is only asked to `recv_into` and
+`sendall` and is never selected on, so an `ssl.SSLSocket` can take its place.
+"""
+
+import logging
+import socket
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from itertools import chain
+from pathlib import Path
+from types import TracebackType
+from typing import Any, NamedTuple, Self, cast
+
+from pydicom.uid import UID
+from pynetdicom import AE, evt
+from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
+from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.dul import DULServiceProvider
+from pynetdicom.pdu_primitives import A_ASSOCIATE, P_DATA
+from pynetdicom.presentation import PresentationContext
+from pynetdicom.transport import T_CONNECT, AddressInformation, AssociationSocket
+
+from dicomnode.network.elements import (
+    IMPLEMENTATION_UID,
+    IMPLEMENTATION_VERSION,
+    decode_command,
+    encode_command,
+)
+
+MAX_PDU_BYTES = 1 << 20
+_MAX_COMMAND_BYTES = 1 << 14
+
+# PS3.8 9.3 and annex E
+_PDU_HEADER = struct.Struct(">BxL")
+_PDV_HEADER = struct.Struct(">LBB")
+_P_DATA_TF = 4
+_LONGEST_PDU = {1: MAX_PDU_BYTES, 2: MAX_PDU_BYTES, 3: 4, 4: MAX_PDU_BYTES, 5: 4, 6: 4, 7: 4}
+_COMMAND, _LAST = 1, 2
+# PS3.8 9.2
+_IDLE, _AWAITING_REQUEST, _ESTABLISHED, _CLOSING = "Sta1", "Sta2", "Sta6", "Sta13"
+# PS3.7 annex E
+_C_STORE_RQ, _C_STORE_RSP, _C_ECHO_RQ = b"\x01\x00", b"\x01\x80", b"\x30\x00"
+_NO_DATA_SET = b"\x01\x01"
+
+# pynetdicom logs tracebacks, and peers' text unescaped. Its failures surface as `Broken` instead.
+logging.getLogger("pynetdicom").propagate = False
+
+
+class Broken(Exception):
+    """The association cannot go on. The message is safe to log."""
+
+
+@dataclass(frozen=True, slots=True)
+class StoreRequest:
+    """A C-STORE whose data set is still on the wire. Each chunk is valid until the next is read."""
+
+    context: PresentationContext
+    sop_class: bytes
+    sop_instance: bytes
+    data_set: Iterator[memoryview]
+
+
+class StoreResponse(NamedTuple):
+    status: int
+    comment: str = ""
+
+
+class _Fragment(NamedTuple):
+    context_id: int
+    flags: int
+    data: memoryview
+
+
+class _Wire(AssociationSocket):
+    """A connected socket that its owner will close, and whose faults raise `Broken`."""
+
+    def __init__(self, association: Association, connection: socket.socket) -> None:
+        super().__init__(association, client_socket=connection)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._connection = connection
+        self.has_heard = False
+
+    def connect(self, primitive: T_CONNECT) -> None:
+        primitive.result = "Evt2"
+        self.provider_queue.put(primitive)
+
+    def close(self) -> None:
+        pass
+
+    def send(self, bytestream: bytes) -> None:
+        try:
+            self._connection.sendall(bytestream)
+        except OSError as error:
+            raise self._broken(error) from error
+
+    def fill(self, view: memoryview) -> None:
+        try:
+            while view:
+                # DCMTK by default holds back the rest of a PDU until its start is acknowledged,
+                # which Linux would put off for 40 ms. The option lasts until the next send.
+                if hasattr(socket, "TCP_QUICKACK"):
+                    self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+                count = self._connection.recv_into(view)
+                if not count:
+                    raise Broken("the connection was closed")
+                self.has_heard = True
+                view = view[count:]
+        except OSError as error:
+            raise self._broken(error) from error
+
+    def _broken(self, error: OSError) -> Broken:
+        if isinstance(error, TimeoutError):
+            return Broken(f"timed out after {self._connection.gettimeout():g} s")
+        return Broken(f"the connection was lost ({error.strerror})")
+
+
+class _UpperLayer(DULServiceProvider):
+    """Runs the state machine when there is something to send, or someone waits for a PDU."""
+
+    socket: _Wire
+
+    def __init__(self, association: Association) -> None:
+        super().__init__(association)
+        self._buffer = memoryview(bytearray(_PDU_HEADER.size))
+
+    def send_pdu(self, primitive: Any) -> None:
+        self.to_provider_queue.put(primitive)
+        while self._process_recv_primitive():
+            self.state_machine.do_action(self.event_queue.get_nowait())
+
+    def receive_pdu(self, wait: bool = False, timeout: float | None = None) -> Any:
+        while wait and self.to_user_queue.empty():
+            self.act_on(self.read())
+        return super().receive_pdu()
+
+    def read(self) -> memoryview:
+        """Return the next PDU, which is valid until this is called again."""
+        header = self._buffer[: _PDU_HEADER.size]
+        self.socket.fill(header)
+        kind, length = _PDU_HEADER.unpack(header)
+        if kind not in _LONGEST_PDU:
+            raise Broken("the peer does not speak DICOM, or expects TLS")
+        if length > _LONGEST_PDU[kind]:
+            raise Broken(f"a PDU claims {length} bytes, and the limit is {_LONGEST_PDU[kind]}")
+        end = _PDU_HEADER.size + length
+        if end > len(self._buffer):
+            self._buffer = memoryview(bytearray(header) + bytes(length))
+        self.socket.fill(self._buffer[_PDU_HEADER.size : end])
+        return self._buffer[:end]
+
+    def act_on(self, encoded: memoryview) -> None:
+        try:
+            pdu, event = self._decode_pdu(bytearray(encoded))
+            self._recv_pdu.put(pdu)
+            self.state_machine.do_action(event)
+        except Broken:
+            raise
+        except Exception as error:  # pynetdicom's decoders raise whatever they run into
+            raise Broken(f"a PDU of type {encoded[0]} is malformed") from error
+        if not self.event_queue.empty():
+            raise Broken("a message is malformed")
+        if event == "Evt16":
+            raise Broken("the peer aborted the association")
+        if self.state_machine.current_state == _CLOSING:
+            raise Broken(f"a PDU of type {encoded[0]} is out of turn, or of another version")
+
+
+class _Messages(DIMSEServiceProvider):
+    @property
+    def maximum_pdu_size(self) -> int:
+        # 0 means no limit, and a fragment's length must be even.
+        return min(super().maximum_pdu_size or MAX_PDU_BYTES, MAX_PDU_BYTES) & ~1
+
+    def get_msg(self, block: bool = False) -> Any:
+        upper_layer = cast(_UpperLayer, self.dul)
+        while block and self.msg_queue.empty():
+            if upper_layer.state_machine.current_state != _ESTABLISHED:
+                raise Broken("the peer ended the association without an answer")
+            upper_layer.act_on(upper_layer.read())
+        return super().get_msg()
+
+
+class _BlockingAssociation(Association):
+    """An association on a connected socket. Leaving its context aborts it, if it is still open."""
+
+    dul: _UpperLayer
+
+    def __init__(self, connection: socket.socket, ae_title: str, mode: str) -> None:
+        entity = AE(ae_title)
+        entity.implementation_class_uid = UID(IMPLEMENTATION_UID)
+        super().__init__(entity, mode)
+        self.dul = _UpperLayer(self)
+        self.dimse = _Messages(self)
+        self.set_socket(_Wire(self, connection))
+        self.dul.event_queue.get_nowait()  # the "connection accepted" that any given socket raises
+        self._is_paused = True  # there is no reactor thread to wait for
+        for logged in (evt.EVT_DIMSE_RECV, evt.EVT_DIMSE_SENT, evt.EVT_PDU_RECV, evt.EVT_PDU_SENT):
+            self._handlers.pop(logged, None)
+        local = self.acceptor if self.is_acceptor else self.requestor
+        local.ae_title = ae_title
+        local.maximum_length = MAX_PDU_BYTES
+        local.implementation_version_name = IMPLEMENTATION_VERSION
+        self.requestor.address_info = self.acceptor.address_info = AddressInformation.from_tuple(
+            connection.getsockname()  # pynetdicom wants addresses, and only connects with them
+        )
+        self._connection = connection
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if self.dul.state_machine.current_state not in (_IDLE, _AWAITING_REQUEST, _CLOSING):
+            self._connection.setblocking(False)  # a stalled peer is not waited for twice
+            with suppress(Broken):
+                self.acse.send_abort(0)
+
+
+class Outgoing(_BlockingAssociation):
+    """An association that the node asks for."""
+
+    def __init__(self, connection: socket.socket, ae_title: str) -> None:
+        super().__init__(connection, ae_title, "requestor")
+        self._message_id = 0
+
+    def propose(self, called_title: str, contexts: list[PresentationContext]) -> None:
+        """Negotiate. `is_rejected` and `accepted_contexts` then tell how it went."""
+        for index, context in enumerate(contexts):
+            context.context_id = 2 * index + 1
+        self.acceptor.ae_title = called_title
+        self.requestor.requested_contexts = contexts
+        self.acse.negotiate_association()
+
+    def store(
+        self, context: PresentationContext, sop_instance: UID, data_set: bytes | tuple[Path, int]
+    ) -> int:
+        """Send an encoded data set, or the rest of a file from an offset, and return the status."""
+        self._message_id = self._message_id % 0xFFFF + 1
+        request = C_STORE()
+        request.MessageID = self._message_id
+        request.AffectedSOPClassUID = context.abstract_syntax
+        request.AffectedSOPInstanceUID = sop_instance
+        if isinstance(data_set, bytes):
+            request.DataSet = BytesIO(data_set)
+        else:
+            request._dataset_path = data_set
+        self.dimse.send_msg(request, cast(int, context.context_id))
+        _, response = self.dimse.get_msg(block=True)
+        if (
+            not isinstance(response, C_STORE)
+            or response.MessageIDBeingRespondedTo != self._message_id
+            or response.Status is None
+        ):
+            raise Broken("the peer's answer gave no status for the object")
+        return response.Status
+
+
+class Incoming(_BlockingAssociation):
+    """An association that a peer asks for."""
+
+    def __init__(self, connection: socket.socket, ae_title: str) -> None:
+        super().__init__(connection, ae_title, "acceptor")
+        self.dul.state_machine.do_action("Evt5")
+
+    def await_request(self) -> A_ASSOCIATE | None:
+        """Return the peer's request, or None if it left without a word, as port probes do."""
+        try:
+            self.requestor.primitive = self.dul.receive_pdu(wait=True)
+        except Broken:
+            if self.dul.socket.has_heard:
+                raise
+        return self.requestor.primitive
+
+    def serve(
+        self, supported: list[PresentationContext], store: Callable[[StoreRequest], StoreResponse]
+    ) -> None:
+        """Accept the request, then answer C-ECHO and C-STORE until the peer releases."""
+        self.acceptor.supported_contexts = supported
+        self.acse.negotiate_association()
+        fragments = self._fragments()
+        for first in fragments:
+            context_id = first.context_id
+            if context_id not in self._accepted_cx:
+                raise Broken(f"a message uses the unaccepted presentation context {context_id}")
+            encoded = _gather_command(_part(chain([first], fragments), context_id, _COMMAND))
+            command = decode_command(encoded)
+            if command.get("CommandField") == _C_STORE_RQ:
+                self._serve_store(context_id, command, fragments, store)
+            elif command.get("CommandField") == _C_ECHO_RQ:
+                self._serve_by_pynetdicom(context_id, encoded)
+            else:
+                raise Broken("the peer asked for a service other than C-ECHO and C-STORE")
+        self.acse.send_release(is_response=True)
+
+    def _fragments(self) -> Iterator[_Fragment]:
+        """Yield the pieces of messages, uncopied, until the peer asks to release."""
+        while True:
+            pdu = self.dul.read()
+            if pdu[0] != _P_DATA_TF:
+                self.dul.act_on(pdu)  # raises for anything but a request to release
+                return
+            items = pdu[_PDU_HEADER.size :]
+            while items:
+                end = 4 + int.from_bytes(items[:4])
+                if not _PDV_HEADER.size <= end <= len(items):
+                    raise Broken("a fragment's length does not fit its PDU")
+                _, context_id, flags = _PDV_HEADER.unpack_from(items)
+                yield _Fragment(context_id, flags, items[_PDV_HEADER.size : end])
+                items = items[end:]
+
+    def _serve_store(
+        self,
+        context_id: int,
+        command: dict[str, bytes],
+        fragments: Iterator[_Fragment],
+        store: Callable[[StoreRequest], StoreResponse],
+    ) -> None:
+        if "MessageID" not in command:
+            raise Broken("a C-STORE has no Message ID")
+        has_data_set = command.get("CommandDataSetType") != _NO_DATA_SET
+        request = StoreRequest(
+            self._accepted_cx[context_id],
+            command.get("AffectedSOPClassUID", b""),
+            command.get("AffectedSOPInstanceUID", b""),
+            _part(fragments, context_id, 0) if has_data_set else iter(()),
+        )
+        status, comment = store(request)
+        for _ in request.data_set:  # a refused object must still be read to its end
+            pass
+        response = encode_command(
+            AffectedSOPClassUID=request.sop_class,
+            CommandField=_C_STORE_RSP,
+            MessageIDBeingRespondedTo=command["MessageID"],
+            CommandDataSetType=_NO_DATA_SET,
+            Status=status.to_bytes(2, "little"),
+            **({"ErrorComment": comment.encode()[:64]} if comment else {}),
+            AffectedSOPInstanceUID=request.sop_instance,
+        )
+        *pieces, last = DIMSEMessage._generate_pdv_fragments(response, self.dimse.maximum_pdu_size)
+        for piece in pieces:
+            self.dul.send_pdu(_p_data(context_id, _COMMAND, piece))
+        self.dul.send_pdu(_p_data(context_id, _COMMAND | _LAST, last))
+
+    def _serve_by_pynetdicom(self, context_id: int, command: bytes) -> None:
+        self.dimse.receive_primitive(_p_data(context_id, _COMMAND | _LAST, command))
+        _, request = self.dimse.get_msg()
+        if request is None or not request.is_valid_request:
+            raise Broken("a message is malformed")
+        self._serve_request(request, context_id)
+        if not self.is_established:
+            raise Broken("a message does not fit its SOP class")
+
+
+def _part(fragments: Iterator[_Fragment], context_id: int, kind: int) -> Iterator[memoryview]:
+    """Yield the bytes of one command set or one data set."""
+    for fragment in fragments:
+        if fragment.context_id != context_id or fragment.flags & _COMMAND != kind:
+            raise Broken("the fragments of a message are out of order")
+        yield fragment.data
+        if fragment.flags & _LAST:
+            return
+    raise Broken("the peer released the association inside a message")
+
+
+def _gather_command(chunks: Iterator[memoryview]) -> bytes:
+    command = b""
+    for chunk in chunks:
+        command += chunk
+        if len(command) > _MAX_COMMAND_BYTES:
+            raise Broken(f"a command is longer than {_MAX_COMMAND_BYTES} bytes")
+    return command
+
+
+def _p_data(context_id: int, flags: int, data: bytes) -> P_DATA:
+    primitive = P_DATA()
+    primitive.presentation_data_value_list.append((context_id, bytes([flags]) + data))
+    return primitive

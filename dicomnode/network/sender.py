@@ -1,0 +1,209 @@
+"""Send files to a peer, and say of each whether to be content, try again or ask a person."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import cast
+
+from pydicom import dcmread
+from pydicom.uid import (
+    UID,
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
+from pynetdicom.dsutils import encode, split_dataset
+from pynetdicom.pdu_primitives import A_ASSOCIATE
+from pynetdicom.presentation import PresentationContext, build_context
+from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
+
+from dicomnode.network.association import Broken, Outgoing
+from dicomnode.network.contexts import VERIFICATION
+from dicomnode.network.peer import Peer
+
+CONNECT_TIMEOUT_S = 10.0
+TIMEOUT_S = 60.0
+
+_MAX_CONTEXTS = 128  # PS3.8 9.3.2.2: their IDs are the odd numbers up to 255
+_LITTLE_ENDIAN = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
+# PS3.4 B.2.3 and PS3.7 annex C
+_DUPLICATE = 0x0111
+_RESOURCE_LIMITATION = 0x0213
+_OUT_OF_RESOURCES = range(0xA700, 0xA800)
+_PERMANENT = 1  # PS3.8 9.3.4
+
+
+class Verdict(Enum):
+    STORED = "stored"
+    RETRY = "retry"
+    REFUSED = "refused"
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of one file. `detail` holds no patient data, and no text from the peer."""
+
+    verdict: Verdict
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class _File:
+    path: Path
+    data_set_offset: int
+    sop_class: UID
+    sop_instance: UID
+    transfer_syntax: UID
+
+    @property
+    def offers(self) -> list[tuple[UID, UID]]:
+        """The SOP class with each syntax that the file can go in, its own first."""
+        syntaxes = [self.transfer_syntax]
+        if self.transfer_syntax in (*_LITTLE_ENDIAN, DeflatedExplicitVRLittleEndian):
+            syntaxes += _LITTLE_ENDIAN
+        return [(self.sop_class, syntax) for syntax in dict.fromkeys(syntaxes)]
+
+
+def send(
+    peer: Peer, paths: Sequence[Path], *, ae_title: str, timeout_s: float = TIMEOUT_S
+) -> list[Outcome]:
+    """Store Part 10 files at `peer` in one association, and return their outcomes in order."""
+    items = [_inspect(path) for path in paths]
+    offers = _fit_offers(items)
+    if offers:
+        try:
+            with _associate(peer, offers, ae_title, timeout_s) as association:
+                accepted = {
+                    (context.abstract_syntax, context.transfer_syntax[0]): context
+                    for context in association.accepted_contexts
+                    if context.transfer_syntax
+                }
+                for index, item in enumerate(items):
+                    if isinstance(item, _File):
+                        contexts = (accepted[offer] for offer in item.offers if offer in accepted)
+                        items[index] = _store(association, item, next(contexts, None))
+        except Broken as error:
+            retry = Outcome(Verdict.RETRY, str(error))
+            return [item if isinstance(item, Outcome) else retry for item in items]
+    return cast(list[Outcome], items)
+
+
+def echo(peer: Peer, *, ae_title: str, timeout_s: float = TIMEOUT_S) -> Outcome:
+    """Ask whether `peer` is there. The verdict is STORED if it answers with Success."""
+    offers = [(VERIFICATION, syntax) for syntax in _LITTLE_ENDIAN]
+    try:
+        with _associate(peer, offers, ae_title, timeout_s) as association:
+            if not association.is_established:
+                return Outcome(Verdict.REFUSED, "the peer does not accept C-ECHO")
+            status = association.send_c_echo().get("Status")
+            if status is None:
+                raise Broken("the peer's answer gave no status")
+            return _judge(status)
+    except Broken as error:
+        return Outcome(Verdict.RETRY, str(error))
+
+
+def _inspect(path: Path) -> _File | Outcome:
+    """Read a file's meta, and no further."""
+    try:
+        meta, offset = split_dataset(path)
+        uids = meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID, meta.TransferSyntaxUID
+    except OSError as error:
+        is_lost = isinstance(error, FileNotFoundError | IsADirectoryError)
+        verdict = Verdict.REFUSED if is_lost else Verdict.RETRY
+        return Outcome(verdict, f"the file cannot be read ({error.strerror})")
+    except Exception:  # pydicom raises whatever it runs into
+        return Outcome(Verdict.REFUSED, "the file is not DICOM, or its file meta is incomplete")
+    if not all(isinstance(uid, UID) and uid.isascii() and 0 < len(uid) <= 64 for uid in uids):
+        return Outcome(Verdict.REFUSED, "the file meta has an empty or malformed UID")
+    if offset >= path.stat().st_size:
+        return Outcome(Verdict.REFUSED, "the file ends after its file meta")
+    return _File(path, offset, *uids)
+
+
+def _fit_offers(items: list[_File | Outcome]) -> list[tuple[UID, UID]]:
+    """Return what to propose, and put off the files for which one association has no room."""
+    offers: dict[tuple[UID, UID], None] = {}
+    for index, item in enumerate(items):
+        if isinstance(item, _File):
+            widened = offers | dict.fromkeys(item.offers)
+            if len(widened) <= _MAX_CONTEXTS:
+                offers = widened
+            else:
+                items[index] = Outcome(Verdict.RETRY, "too many kinds of object for one sending")
+    return list(offers)
+
+
+@contextmanager
+def _associate(
+    peer: Peer, offers: list[tuple[UID, UID]], ae_title: str, timeout_s: float
+) -> Iterator[Outgoing]:
+    """Yield a negotiated association, perhaps with no accepted context. Raise only `Broken`."""
+    try:
+        connection = socket.create_connection(
+            (peer.host, peer.port), min(CONNECT_TIMEOUT_S, timeout_s)
+        )
+    except (OSError, UnicodeError) as error:  # the latter for an impossible host name
+        raise Broken(f"cannot connect ({getattr(error, 'strerror', None) or error})") from error
+    try:
+        connection.settimeout(timeout_s)
+        with connection, Outgoing(connection, ae_title) as association:
+            association.propose(peer.ae_title, [build_context(*offer) for offer in offers])
+            if association.is_rejected:
+                answer = cast(A_ASSOCIATE, association.acceptor.primitive)
+                raise Broken(_explain_rejection(answer, peer, ae_title))
+            yield association
+            with suppress(Broken):  # every status is in, so a poor farewell changes nothing
+                association.release()
+    except (OSError, ValueError) as error:  # a file that went away; terms that cannot be met
+        raise Broken(f"the association failed ({type(error).__name__})") from error
+
+
+def _explain_rejection(answer: A_ASSOCIATE, peer: Peer, ae_title: str) -> str:
+    if answer.result != _PERMANENT:
+        return f"the peer rejected the association for now ({answer.reason_str})"
+    return (
+        f"the peer rejected the association permanently ({answer.reason_str}): its administrator "
+        f"should check that it is called {peer.ae_title} and allows calls from {ae_title}"
+    )
+
+
+def _store(association: Outgoing, file: _File, context: PresentationContext | None) -> Outcome:
+    if context is None:
+        kind = f"{file.sop_class.name!r} in {file.transfer_syntax.name!r}"
+        return Outcome(Verdict.REFUSED, f"the peer does not accept {kind}")
+    syntax = context.transfer_syntax[0]
+    data_set = _as_it_is(file) if syntax == file.transfer_syntax else _convert(file, syntax)
+    if data_set is None:
+        return Outcome(Verdict.REFUSED, f"the file cannot be converted to {syntax.name}")
+    return _judge(association.store(context, file.sop_instance, data_set))
+
+
+def _as_it_is(file: _File) -> bytes | tuple[Path, int]:
+    is_odd = (file.path.stat().st_size - file.data_set_offset) % 2
+    if is_odd:  # as a deflated file may be, but nothing on the wire (PS3.5 A.5)
+        return file.path.read_bytes()[file.data_set_offset :] + b"\0"
+    return file.path, file.data_set_offset
+
+
+def _convert(file: _File, syntax: UID) -> bytes | None:
+    try:
+        return encode(dcmread(file.path), syntax.is_implicit_VR, is_little_endian=True) or None
+    except OSError:
+        raise
+    except Exception:  # pydicom raises whatever it runs into
+        return None
+
+
+def _judge(status: int) -> Outcome:
+    category = code_to_category(status)
+    meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, (category, ""))[1] or category
+    detail = f"status 0x{status:04X} ({meaning})"
+    if category in ("Success", "Warning") or status == _DUPLICATE:
+        return Outcome(Verdict.STORED, detail)
+    if status in _OUT_OF_RESOURCES or status == _RESOURCE_LIMITATION:
+        return Outcome(Verdict.RETRY, detail)
+    return Outcome(Verdict.REFUSED, detail)
