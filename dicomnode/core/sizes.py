@@ -12,6 +12,14 @@ class Method:
     by_hand: bool = False
     person: str = ""
 
+    def is_like(self, other: "Method") -> bool:
+        """Tell whether both used the same software, and either both or neither drew by hand."""
+        return self.software == other.software and self.by_hand == other.by_hand
+
+    def may_be_another_hand(self, other: "Method") -> bool:
+        """Tell whether both were drawn by hand, and not known to be by one person."""
+        return self.by_hand and other.by_hand and not (self.person and self.person == other.person)
+
 
 @dataclass(frozen=True, slots=True)
 class Size:

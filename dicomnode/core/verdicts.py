@@ -23,8 +23,10 @@ class Status(StrEnum):
 class Trend:
     """A volume, of one lesion or of their sum, set against its own past.
 
-    A change is None where it cannot be known. `category` is None where there is no past, and
-    `nadir_visit` counts the course's visits from zero.
+    A change is None where it cannot be known, as from a volume of zero. `category` is None where
+    there is no past. The `_visit` fields count the course's visits from zero; the baseline of a new
+    lesion is the visit that first showed it. `nadir_p` is the p-value of a rise once the nadir is
+    taken as the least of several similar scans, and None where that changes nothing.
     """
 
     volume_mm3: float | None
@@ -35,6 +37,9 @@ class Trend:
     from_nadir: Change | None = None
     nadir_visit: int | None = None
     doubling_time: DoublingTime | None = None
+    nadir_p: float | None = None
+    baseline_visit: int | None = None
+    previous_visit: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
