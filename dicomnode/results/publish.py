@@ -1,0 +1,102 @@
+"""Turn a report into the DICOM objects that have not been issued yet."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+
+from dicomnode.followup.assessment import Lesion, Report
+from dicomnode.followup.issued import Issued
+from dicomnode.followup.scan import Scan
+from dicomnode.read.stack import Stack
+from dicomnode.results import revisions
+from dicomnode.results.findings import findings
+from dicomnode.results.identity import identity_of
+from dicomnode.results.marks import place_group
+from dicomnode.results.seg import write_seg
+from dicomnode.results.segments import Segment
+from dicomnode.results.sr import Reference, write_sr
+from sr_templates.content import MeasurementReport, SegmentReference
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A result's record, and its Part 10 file in explicit little endian."""
+
+    issued: Issued
+    data: bytes
+
+
+def publish(
+    report: Report, stack_of: Callable[[Scan], Stack], earlier: Sequence[Issued], now: datetime
+) -> list[Result]:
+    """Return the SEGs and then the SR that bring the report up to date.
+
+    `earlier` is all that was issued for the report's study and slot, oldest first. Where that
+    already says what the report says, nothing is read and nothing is returned.
+
+    Raises `UnpublishableError` where no valid result can be made, and `OSError` where the study's
+    file cannot be opened.
+    """
+    lesions = report.visit.lesions if report.visit else ()
+    segments = _segments_by_scan(lesions)
+    segs = {scan: revisions.current_seg(report, scan, segments[scan], earlier) for scan in segments}
+    sr = revisions.current_sr(report, segs.values(), earlier)
+    stack_of, identity = cache(stack_of), cache(identity_of)
+    results = []
+    # pydicom's warnings about a source's malformed identifiers would put them in the log.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        for scan, seg in segs.items():
+            if seg not in earlier:
+                stack, who = stack_of(scan), identity(scan.study)
+                data = write_seg(seg, segments[scan], stack, who, report.slot, now)
+                results.append(Result(seg, data))
+        if sr not in earlier:
+            content = _placed(findings(report), lesions, segments, segs, stack_of)
+            scans = dict.fromkeys(lesion.scan for lesion in lesions)
+            evidence = _images(content, [stack_of(scan) for scan in scans])
+            evidence += map(Reference.to, segs.values())
+            predecessor = revisions.latest(sr.series_uid, earlier)
+            who = identity(report.study)
+            data = write_sr(sr, content, evidence, predecessor, who, report.slot, now)
+            results.append(Result(sr, data))
+    return results
+
+
+def _segments_by_scan(lesions: Sequence[Lesion]) -> dict[Scan, list[Segment]]:
+    # Equal keys mean one stack, even where the scans were described from different files.
+    scans: dict[tuple[str, int], Scan] = {}
+    segments: dict[Scan, list[Segment]] = {}
+    for lesion in sorted(lesions, key=lambda lesion: lesion.number):
+        if lesion.outline:
+            scan = scans.setdefault(lesion.scan.key, lesion.scan)
+            segments.setdefault(scan, []).append(Segment.of(lesion, lesion.outline))
+    return segments
+
+
+def _placed(
+    content: MeasurementReport,
+    lesions: Sequence[Lesion],
+    segments: Mapping[Scan, Sequence[Segment]],
+    segs: Mapping[Scan, Issued],
+    stack_of: Callable[[Scan], Stack],
+) -> MeasurementReport:
+    references = {
+        segment.tracking_uid: SegmentReference(seg.uid, number, scan.series_uid)
+        for scan, seg in segs.items()
+        for number, segment in enumerate(segments[scan], 1)
+    }
+    groups = (
+        place_group(group, lesion, stack_of(lesion.scan), references.get(group.tracking_uid))
+        for group, lesion in zip(content.groups, lesions, strict=True)
+    )
+    return replace(content, groups=tuple(groups))
+
+
+def _images(content: MeasurementReport, stacks: Sequence[Stack]) -> list[Reference]:
+    headers = {each.header.uid: each.header for stack in stacks for each in stack.slices}
+    return [
+        Reference(header.study_uid, header.series_uid, header.sop_class_uid, header.uid)
+        for header in (headers[image.uid] for image in content.images)
+    ]

@@ -1,0 +1,75 @@
+"""Decide whether a result says anything new, and which revision it then is."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from pydicom.uid import EnhancedSRStorage, SegmentationStorage
+
+from dicomnode.core.uids import derive_uid
+from dicomnode.followup.assessment import Report
+from dicomnode.followup.issued import Issued, ResultKind
+from dicomnode.followup.scan import Scan
+from dicomnode.imaging.grid import Point
+from dicomnode.results.findings import findings
+from dicomnode.results.marks import marked_points
+from dicomnode.results.segments import Segment
+
+_SOP_CLASSES = {ResultKind.SEG: SegmentationStorage, ResultKind.SR: EnhancedSRStorage}
+
+
+def current_seg(
+    report: Report, scan: Scan, segments: Sequence[Segment], earlier: Sequence[Issued]
+) -> Issued:
+    """Return the scan's latest SEG if it holds these segments, and otherwise the next one."""
+    described = [(replace(segment, sections=()), _voxels(segment)) for segment in segments]
+    series_uid = derive_uid("SEG series", report.study.uid, report.slot, scan.key)
+    fingerprint = _fingerprint(scan.patient.id, described)
+    return _current(ResultKind.SEG, scan.study.uid, series_uid, fingerprint, earlier)
+
+
+def current_sr(report: Report, segs: Iterable[Issued], earlier: Sequence[Issued]) -> Issued:
+    """Return the latest SR if it says what the report says, and otherwise the next one."""
+    lesions = report.visit.lesions if report.visit else ()
+    places = [
+        (lesion.scan.key, [_rounded(point, 1) for point in marked_points(lesion)])
+        for lesion in lesions
+    ]
+    content = findings(report, bookkeeping=False)
+    series_uid = derive_uid("SR series", report.study.uid, report.slot)
+    fingerprint = _fingerprint(content, places, [seg.uid for seg in segs])
+    return _current(ResultKind.SR, report.study.uid, series_uid, fingerprint, earlier)
+
+
+def latest(series_uid: str, earlier: Sequence[Issued]) -> Issued | None:
+    """Return the last result that was issued in a series."""
+    return next((each for each in reversed(earlier) if each.series_uid == series_uid), None)
+
+
+def _current(
+    kind: ResultKind, study_uid: str, series_uid: str, fingerprint: str, earlier: Sequence[Issued]
+) -> Issued:
+    last = latest(series_uid, earlier)
+    if last and last.fingerprint == fingerprint:
+        return last
+    uid = derive_uid("result", series_uid, last and str(last.uid), fingerprint)
+    revision = last.revision + 1 if last else 1
+    return Issued(kind, uid, str(_SOP_CLASSES[kind]), study_uid, series_uid, revision, fingerprint)
+
+
+def _voxels(segment: Segment) -> list[tuple[tuple[float, ...], tuple[int, int], str]]:
+    # Compressed bytes differ between builds of zlib, so the pixels are what is compared.
+    patches = (section.patch for section in segment.sections)
+    return sorted(
+        (_rounded(patch.origin_mm, 2), patch.shape, hashlib.sha256(patch.pixels.data).hexdigest())
+        for patch in patches
+    )
+
+
+def _rounded(point_mm: Point, digits: int) -> tuple[float, ...]:
+    # Positions such as 0.625 are common, and the nudge keeps them off the edge between two values.
+    return tuple(round(float(value) + 1.3e-6, digits) + 0.0 for value in point_mm)
+
+
+def _fingerprint(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()

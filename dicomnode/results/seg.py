@@ -1,0 +1,225 @@
+"""Write the outlines on one scan as a binary Segmentation on that scan's grid.
+
+highdicom's constructor wants the masks at full size, so the frames are packed here from the crops.
+"""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from io import BytesIO
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
+
+from dicomnode.core.uids import derive_uid
+from dicomnode.followup.issued import Issued
+from dicomnode.imaging.grid import Grid
+from dicomnode.imaging.placing import corner_on_grid
+from dicomnode.imaging.region import Patch
+from dicomnode.read.outlines import Algorithm
+from dicomnode.read.stack import Stack
+from dicomnode.results import values
+from dicomnode.results.errors import UnpublishableError
+from dicomnode.results.identity import Identity
+from dicomnode.results.instance import UNVERIFIED, instance_references, new_instance
+from dicomnode.results.segments import Segment
+from sr_templates.codes import Code
+from sr_templates.encoding import code_sequence, dataset, encoded_sequence, to_bytes
+
+_FIRST_SERIES_NUMBER = 9100
+_MOST_PIXEL_BYTES = 2**32 - 2
+_ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically Abnormal Structure")
+_SEGMENTATION = Code("113076", "DCM", "Segmentation")
+_SOURCE_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
+
+_Frames = dict[tuple[int, int], list[tuple[int, int, Patch]]]
+"""For each segment number and slice index, the patches with their first row and column."""
+
+
+def write_seg(
+    issued: Issued,
+    segments: Sequence[Segment],
+    stack: Stack,
+    identity: Identity,
+    slot: int,
+    now: datetime,
+) -> bytes:
+    """Return the file. Its segments are numbered from 1, in the order given."""
+    grid, first = stack.grid, stack.slices[0]
+    frames = _frames(segments, grid)
+    indices = sorted({index for _, index in frames})
+    sources = [stack.slices[index].header for index in indices]
+    seg = new_instance(issued, identity, _FIRST_SERIES_NUMBER + slot, "Lesion outlines", now)
+    seg.update(
+        dataset(
+            ImageType=["DERIVED", "PRIMARY"],
+            ContentLabel="LESIONS",
+            ContentDescription=f"Outlines that were measured ({UNVERIFIED})",
+            ContentCreatorName="",
+            FrameOfReferenceUID=first.image.frame_of_reference
+            or derive_uid("frame of reference", first.header.series_uid),
+            PositionReferenceIndicator=identity.position_reference,
+            ReferencedSeriesSequence=[
+                dataset(
+                    SeriesInstanceUID=first.header.series_uid,
+                    ReferencedInstanceSequence=instance_references(
+                        (source.sop_class_uid, source.uid) for source in sources
+                    ),
+                )
+            ],
+            SegmentationType="BINARY",
+            SegmentSequence=[_segment(*numbered) for numbered in enumerate(segments, 1)],
+            SamplesPerPixel=1,
+            PhotometricInterpretation="MONOCHROME2",
+            Rows=grid.rows,
+            Columns=grid.columns,
+            BitsAllocated=1,
+            BitsStored=1,
+            HighBit=0,
+            PixelRepresentation=0,
+            LossyImageCompression="01" if identity.lossy else "00",
+            NumberOfFrames=len(frames),
+        )
+    )
+    seg.add_new("PixelData", "OB", _pixel_data(frames, grid))
+    seg.update(_dimensions(derive_uid("dimensions", issued.uid)))
+    seg.SharedFunctionalGroupsSequence = [_shared_groups(grid)]
+    seg.PerFrameFunctionalGroupsSequence = _per_frame_groups(frames, indices, stack)
+    if identity.requests:
+        seg.RequestAttributesSequence = list(identity.requests)
+    return to_bytes(seg)
+
+
+def _frames(segments: Sequence[Segment], grid: Grid) -> _Frames:
+    frames: _Frames = {}
+    for number, segment in enumerate(segments, 1):
+        for section in segment.sections:
+            index, row, column = corner_on_grid(section, grid)
+            frames.setdefault((number, index), []).append((row, column, section.patch))
+    # A SEG needs a frame even when every lesion is gone.
+    return dict(sorted(frames.items())) or {(1, len(grid) // 2): []}
+
+
+def _pixel_data(frames: _Frames, grid: Grid) -> BytesIO:
+    """Pack the frames with no padding between them (PS3.5 8.1.1), touching only outlined rows."""
+    frame_bits = grid.rows * grid.columns
+    size = -(-len(frames) * frame_bits // 16) * 2
+    if size > _MOST_PIXEL_BYTES:
+        raise UnpublishableError(
+            f"The outlines fill {len(frames):,} frames, which is more than the 4 GiB of one SEG."
+        )
+    buffer = BytesIO(bytes(size))
+    packed = np.frombuffer(buffer.getbuffer(), np.uint8)
+    for frame, patches in enumerate(frames.values()):
+        for row, column, patch in patches:
+            height, width = patch.shape
+            start, lead = divmod(frame * frame_bits + row * grid.columns, 8)
+            bits = np.zeros(lead + height * grid.columns, np.uint8)
+            bits[lead:].reshape(height, -1)[:, column : column + width] = patch.pixels
+            band = np.packbits(bits, bitorder="little")
+            packed[start : start + len(band)] |= band
+    return buffer
+
+
+def _segment(number: int, segment: Segment) -> Dataset:
+    item = dataset(
+        code_sequence("SegmentedPropertyCategoryCodeSequence", _ABNORMAL_STRUCTURE),
+        code_sequence("SegmentedPropertyTypeCodeSequence", segment.type),
+        *([code_sequence("AnatomicRegionSequence", segment.site)] if segment.site else []),
+        SegmentNumber=number,
+        SegmentLabel=values.string(segment.tracking_id),
+        TrackingID=segment.tracking_id,
+        TrackingUID=segment.tracking_uid,
+        RecommendedDisplayCIELabValue=list(segment.colour),
+        # The type is required, and this one claims least.
+        SegmentAlgorithmType=(segment.algorithm or Algorithm.SEMIAUTOMATIC).value,
+    )
+    software = segment.software or "unnamed software"
+    if segment.algorithm is Algorithm.MANUAL:
+        # The standard allows no algorithm name here.
+        item.SegmentDescription = f"Outlined by hand in {software}"
+    else:
+        item.SegmentAlgorithmName = software
+    if segment.algorithm is Algorithm.UNKNOWN:
+        item.SegmentDescription = "The source does not say how this outline was made"
+    return item
+
+
+def _dimensions(uid: str) -> Dataset:
+    groups = {
+        "ReferencedSegmentNumber": "SegmentIdentificationSequence",
+        "ImagePositionPatient": "PlanePositionSequence",
+    }
+    return dataset(
+        DimensionOrganizationSequence=[dataset(DimensionOrganizationUID=uid)],
+        DimensionIndexSequence=[
+            dataset(
+                DimensionOrganizationUID=uid,
+                DimensionIndexPointer=Tag(keyword),
+                FunctionalGroupPointer=Tag(group),
+                DimensionDescriptionLabel=keyword,
+            )
+            for keyword, group in groups.items()
+        ],
+    )
+
+
+def _shared_groups(grid: Grid) -> Dataset:
+    lattice = grid.lattice
+    down, across = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+    step = _decimals([grid.step_mm])
+    return dataset(
+        PlaneOrientationSequence=[dataset(ImageOrientationPatient=_decimals([*across, *down]))],
+        PixelMeasuresSequence=[
+            dataset(
+                PixelSpacing=_decimals(lattice.spacing_mm),
+                SliceThickness=step,
+                SpacingBetweenSlices=step,
+            )
+        ],
+    )
+
+
+def _per_frame_groups(frames: _Frames, indices: Sequence[int], stack: Stack) -> list[Dataset]:
+    ranks = {index: rank for rank, index in enumerate(indices, 1)}
+    of_slice = {index: _slice_groups(stack, index) for index in indices}
+    of_segment = {
+        number: encoded_sequence(
+            "SegmentIdentificationSequence", dataset(ReferencedSegmentNumber=number)
+        )
+        for number in {number for number, _ in frames}
+    }
+    return [
+        dataset(
+            *of_slice[index],
+            of_segment[number],
+            FrameContentSequence=[dataset(DimensionIndexValues=[number, ranks[index]])],
+        )
+        for number, index in frames
+    ]
+
+
+def _slice_groups(stack: Stack, index: int) -> tuple[RawDataElement, RawDataElement]:
+    image = stack.slices[index]
+    source = dataset(
+        code_sequence("PurposeOfReferenceCodeSequence", _SOURCE_IMAGE),
+        ReferencedSOPClassUID=image.header.sop_class_uid,
+        ReferencedSOPInstanceUID=image.header.uid,
+        SpatialLocationsPreserved="YES",
+    )
+    if image.frame_number is not None:
+        source.ReferencedFrameNumber = image.frame_number
+    derivation = dataset(
+        code_sequence("DerivationCodeSequence", _SEGMENTATION), SourceImageSequence=[source]
+    )
+    position = dataset(ImagePositionPatient=_decimals(stack.grid.origins_mm[index]))
+    return (
+        encoded_sequence("DerivationImageSequence", derivation),
+        encoded_sequence("PlanePositionSequence", position),
+    )
+
+
+def _decimals(numbers: Iterable[float]) -> list[str]:
+    """Return values for DS, which holds 16 characters."""
+    return [f"{round(float(number), 10) + 0.0:.10g}" for number in numbers]

@@ -1,0 +1,104 @@
+"""Write a report as an Enhanced SR document."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from pydicom import Dataset
+
+from dicomnode.followup.issued import Issued
+from dicomnode.results.identity import Identity
+from dicomnode.results.instance import NODE, instance_references, new_instance
+from sr_templates import codes
+from sr_templates.build import content_tree
+from sr_templates.content import MeasurementReport
+from sr_templates.encoding import dataset, to_bytes
+
+_FIRST_SERIES_NUMBER = 9000
+
+
+class Reference(NamedTuple):
+    """Where to find another object."""
+
+    study_uid: str
+    series_uid: str
+    sop_class_uid: str
+    uid: str
+
+    @classmethod
+    def to(cls, issued: Issued) -> "Reference":
+        """Refer to a result."""
+        return cls(issued.study_uid, issued.series_uid, issued.sop_class_uid, issued.uid)
+
+
+def write_sr(
+    issued: Issued,
+    content: MeasurementReport,
+    evidence: list[Reference],
+    predecessor: Issued | None,
+    identity: Identity,
+    slot: int,
+    now: datetime,
+) -> bytes:
+    """Return the file. `evidence` is every object that the content refers to."""
+    sr = new_instance(issued, identity, _FIRST_SERIES_NUMBER + slot, "Tumour follow-up", now)
+    sr.update(
+        dataset(
+            *content_tree(content, NODE).values(),
+            PreliminaryFlag="PRELIMINARY",
+            CompletionFlag="COMPLETE",
+            VerificationFlag="UNVERIFIED",
+            ReferencedPerformedProcedureStepSequence=[],
+            PerformedProcedureCodeSequence=[],
+            CodingSchemeIdentificationSequence=[
+                dataset(
+                    CodingSchemeDesignator=codes.PRIVATE_SCHEME,
+                    CodingSchemeName=codes.PRIVATE_SCHEME_NAME,
+                    CodingSchemeResponsibleOrganization=NODE.name,
+                )
+            ],
+        )
+    )
+    optional = {
+        "CurrentRequestedProcedureEvidenceSequence": _by_study(
+            each for each in evidence if each.study_uid == issued.study_uid
+        ),
+        "PertinentOtherEvidenceSequence": _by_study(
+            each for each in evidence if each.study_uid != issued.study_uid
+        ),
+        "PredecessorDocumentsSequence": _by_study(
+            [Reference.to(predecessor)] if predecessor else []
+        ),
+        "ReferencedRequestSequence": [_request(item, sr) for item in identity.requests],
+    }
+    sr.update(dataset(**{keyword: items for keyword, items in optional.items() if items}))
+    return to_bytes(sr)
+
+
+def _by_study(references: Iterable[Reference]) -> list[Dataset]:
+    studies: dict[str, dict[str, list[tuple[str, str]]]] = {}
+    for study_uid, series_uid, sop_class_uid, uid in references:
+        studies.setdefault(study_uid, {}).setdefault(series_uid, []).append((sop_class_uid, uid))
+    return [
+        dataset(
+            StudyInstanceUID=study_uid,
+            ReferencedSeriesSequence=[
+                dataset(SeriesInstanceUID=uid, ReferencedSOPSequence=instance_references(instances))
+                for uid, instances in series.items()
+            ],
+        )
+        for study_uid, series in studies.items()
+    ]
+
+
+def _request(request: Dataset, study: Dataset) -> Dataset:
+    return dataset(
+        StudyInstanceUID=study.StudyInstanceUID,
+        ReferencedStudySequence=[],
+        AccessionNumber=request.get("AccessionNumber", study.AccessionNumber),
+        PlacerOrderNumberImagingServiceRequest="",
+        FillerOrderNumberImagingServiceRequest="",
+        RequestedProcedureID=request.get("RequestedProcedureID", ""),
+        RequestedProcedureDescription=request.get("RequestedProcedureDescription", ""),
+        RequestedProcedureCodeSequence=request.get("RequestedProcedureCodeSequence", []),
+    )

@@ -1,0 +1,171 @@
+"""Build the content tree of a TID 1500 report.
+
+highdicom makes the items. Its templates are not used, as they refuse coordinates in a volumetric
+group, without which viewers show nothing.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+import numpy as np
+from highdicom import sr
+from pydicom import Dataset
+from pydicom.uid import SegmentationStorage
+
+from sr_templates import codes
+from sr_templates.codes import Code
+from sr_templates.content import (
+    Device,
+    Evaluation,
+    Graphic,
+    ImageReference,
+    LesionGroup,
+    MeasurementReport,
+    Number,
+    SegmentReference,
+)
+from sr_templates.encoding import code_sequence, concept
+
+_CONTAINS = "CONTAINS"
+_CONTEXT = "HAS OBS CONTEXT"
+_MODIFIER = "HAS CONCEPT MOD"
+
+
+def content_tree(report: MeasurementReport, device: Device) -> Dataset:
+    """Return the root container, whose attributes belong at the top level of an SR."""
+    items = [
+        _coded(codes.LANGUAGE, codes.ENGLISH, _MODIFIER),
+        _coded(codes.OBSERVER_TYPE, codes.DEVICE, _CONTEXT),
+        _uid(codes.DEVICE_UID, device.uid, _CONTEXT),
+        _text(codes.DEVICE_NAME, device.name, _CONTEXT),
+        _coded(codes.PROCEDURE_REPORTED, report.procedure, _MODIFIER),
+        _image_library(report.images),
+    ]
+    if report.groups:
+        algorithm = [
+            _text(codes.ALGORITHM_NAME, device.name, _MODIFIER),
+            _text(codes.ALGORITHM_VERSION, device.version, _MODIFIER),
+        ]
+        groups = [
+            _container(codes.MEASUREMENT_GROUP, _group(group, algorithm), template="1411")
+            for group in report.groups
+        ]
+        items.append(_container(codes.IMAGING_MEASUREMENTS, groups))
+    if report.numbers:
+        items.append(_container(codes.DERIVED_MEASUREMENTS, map(_number, report.numbers)))
+    items.append(_container(codes.QUALITATIVE_EVALUATIONS, map(_evaluation, report.evaluations)))
+    # OHIF shows an "Imaging Measurement Report" only as marks on images, and any other as text.
+    title = codes.MEASUREMENT_REPORT if report.groups else codes.IMAGING_REPORT
+    return _container(title, items, template="1500", relationship=None)
+
+
+def _image_library(images: tuple[ImageReference, ...]) -> Dataset:
+    entries = [_image(image, _CONTAINS) for image in images]
+    groups = [_container(codes.IMAGE_LIBRARY_GROUP, entries)] if entries else []
+    return _container(codes.IMAGE_LIBRARY, groups)
+
+
+def _group(group: LesionGroup, algorithm: list[Dataset]) -> Iterator[Dataset]:
+    yield _text(codes.TRACKING_ID, group.tracking_id, _CONTEXT)
+    yield _uid(codes.TRACKING_UID, group.tracking_uid, _CONTEXT)
+    yield _coded(codes.FINDING, group.finding, _CONTAINS)
+    if group.site:
+        yield _coded(codes.FINDING_SITE, group.site, _MODIFIER)
+    yield from algorithm
+    yield _text(codes.TIME_POINT, group.time_point, _CONTEXT)
+    if group.time_point_type:
+        yield _coded(codes.TIME_POINT_TYPE, group.time_point_type, _CONTEXT)
+    if isinstance(group.region, SegmentReference):
+        yield _segment(group.region)
+        yield _uid(codes.SOURCE_SERIES, group.region.source_series_uid, _CONTAINS)
+    elif group.region:
+        yield _graphic(codes.IMAGE_REGION, group.region, _CONTAINS)
+    yield from map(_number, group.numbers)
+    yield from map(_evaluation, group.evaluations)
+
+
+def _number(number: Number) -> Dataset:
+    item = sr.NumContentItem(
+        concept(number.name), float(number.value), concept(number.unit), None, _CONTAINS
+    )
+    _encode(item.MeasuredValueSequence[0], "MeasurementUnitsCodeSequence", number.unit)
+    marks = [_graphic(codes.SOURCE, number.graphic, "INFERRED FROM")] if number.graphic else []
+    return _finish(item, number.name, marks)
+
+
+def _evaluation(evaluation: Evaluation) -> Dataset:
+    if isinstance(evaluation.value, str):
+        return _text(evaluation.name, evaluation.value, _CONTAINS)
+    return _coded(evaluation.name, evaluation.value, _CONTAINS)
+
+
+def _graphic(name: Code, graphic: Graphic, relationship: str) -> Dataset:
+    kind = "POINT" if len(graphic.points) == 1 else "POLYLINE"
+    item = sr.ScoordContentItem(
+        concept(name), kind, np.array(graphic.points), relationship_type=relationship
+    )
+    return _finish(item, name, [_image(graphic.image, "SELECTED FROM")])
+
+
+def _image(image: ImageReference, relationship: str) -> Dataset:
+    item = sr.ImageContentItem(
+        concept(codes.SOURCE),
+        image.sop_class_uid,
+        image.uid,
+        referenced_frame_numbers=image.frame_number,
+        relationship_type=relationship,
+    )
+    return _finish(item, codes.SOURCE)
+
+
+def _segment(segment: SegmentReference) -> Dataset:
+    item = sr.ImageContentItem(
+        concept(codes.REFERENCED_SEGMENT),
+        SegmentationStorage,
+        segment.uid,
+        referenced_segment_numbers=segment.number,
+        relationship_type=_CONTAINS,
+    )
+    return _finish(item, codes.REFERENCED_SEGMENT)
+
+
+@lru_cache(maxsize=256)
+def _coded(name: Code, value: Code, relationship: str) -> Dataset:
+    item = sr.CodeContentItem(concept(name), concept(value), relationship)
+    _encode(item, "ConceptCodeSequence", value)
+    return _finish(item, name)
+
+
+def _text(name: Code, value: str, relationship: str) -> Dataset:
+    return _finish(sr.TextContentItem(concept(name), value, relationship), name)
+
+
+def _uid(name: Code, value: str, relationship: str) -> Dataset:
+    return _finish(sr.UIDRefContentItem(concept(name), value, relationship), name)
+
+
+def _container(
+    name: Code,
+    children: Iterable[Dataset],
+    template: str | None = None,
+    relationship: str | None = _CONTAINS,
+) -> Dataset:
+    item = sr.ContainerContentItem(
+        concept(name),
+        is_content_continuous=False,
+        template_id=template,
+        relationship_type=relationship,
+    )
+    return _finish(item, name, children)
+
+
+def _finish(item: Dataset, name: Code, children: Iterable[Dataset] = ()) -> Dataset:
+    _encode(item, "ConceptNameCodeSequence", name)
+    if sequence := list(children):
+        item.add_new("ContentSequence", "SQ", sequence)
+    return item
+
+
+def _encode(item: Dataset, keyword: str, code: Code) -> None:
+    element = code_sequence(keyword, code)
+    item[element.tag] = element

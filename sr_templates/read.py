@@ -1,0 +1,102 @@
+"""Read back a report that `sr_templates.build` made."""
+
+from collections.abc import Sequence
+
+from pydicom import Dataset
+
+from sr_templates import codes
+from sr_templates.codes import Code
+from sr_templates.content import (
+    Evaluation,
+    Graphic,
+    ImageReference,
+    LesionGroup,
+    MeasurementReport,
+    Number,
+    SegmentReference,
+)
+
+
+def read_report(root: Dataset) -> MeasurementReport:
+    """Return the content of an SR, or of its root container."""
+    parts = {_name(item): item for item in root.ContentSequence}
+    return MeasurementReport(
+        _value(parts[codes.PROCEDURE_REPORTED]),
+        tuple(map(_group, _children(parts.get(codes.IMAGING_MEASUREMENTS)))),
+        tuple(map(_number, _children(parts.get(codes.DERIVED_MEASUREMENTS)))),
+        tuple(map(_evaluation, _children(parts.get(codes.QUALITATIVE_EVALUATIONS)))),
+    )
+
+
+def _group(group: Dataset) -> LesionGroup:
+    items = {_name(item): item for item in group.ContentSequence}
+    stated = [
+        item
+        for item in group.ContentSequence
+        if item.RelationshipType == "CONTAINS" and _name(item) != codes.FINDING
+    ]
+    return LesionGroup(
+        items[codes.TRACKING_ID].TextValue,
+        items[codes.TRACKING_UID].UID,
+        _value(items[codes.FINDING]),
+        _value(items[codes.FINDING_SITE]) if codes.FINDING_SITE in items else None,
+        items[codes.TIME_POINT].TextValue,
+        _value(items[codes.TIME_POINT_TYPE]) if codes.TIME_POINT_TYPE in items else None,
+        _region(items),
+        tuple(_number(item) for item in stated if item.ValueType == "NUM"),
+        tuple(_evaluation(item) for item in stated if item.ValueType in ("CODE", "TEXT")),
+    )
+
+
+def _region(items: dict[Code, Dataset]) -> SegmentReference | Graphic | None:
+    if codes.REFERENCED_SEGMENT in items:
+        segment = items[codes.REFERENCED_SEGMENT].ReferencedSOPSequence[0]
+        return SegmentReference(
+            segment.ReferencedSOPInstanceUID,
+            segment.ReferencedSegmentNumber,
+            items[codes.SOURCE_SERIES].UID,
+        )
+    return _graphic(items[codes.IMAGE_REGION]) if codes.IMAGE_REGION in items else None
+
+
+def _number(item: Dataset) -> Number:
+    measured = item.MeasuredValueSequence[0]
+    return Number(
+        _name(item),
+        measured.FloatingPointValue,
+        _code(measured.MeasurementUnitsCodeSequence[0]),
+        next(map(_graphic, _children(item)), None),
+    )
+
+
+def _evaluation(item: Dataset) -> Evaluation:
+    return Evaluation(_name(item), item.TextValue if item.ValueType == "TEXT" else _value(item))
+
+
+def _graphic(item: Dataset) -> Graphic:
+    image = item.ContentSequence[0].ReferencedSOPSequence[0]
+    return Graphic(
+        ImageReference(
+            image.ReferencedSOPClassUID,
+            image.ReferencedSOPInstanceUID,
+            image.get("ReferencedFrameNumber"),
+        ),
+        tuple(zip(item.GraphicData[::2], item.GraphicData[1::2], strict=True)),
+    )
+
+
+def _children(item: Dataset | None) -> Sequence[Dataset]:
+    return item.get("ContentSequence", ()) if item else ()
+
+
+def _name(item: Dataset) -> Code:
+    return _code(item.ConceptNameCodeSequence[0])
+
+
+def _value(item: Dataset) -> Code:
+    return _code(item.ConceptCodeSequence[0])
+
+
+def _code(item: Dataset) -> Code:
+    value = item.get("CodeValue") or item.get("LongCodeValue") or item.URNCodeValue
+    return Code(value, item.CodingSchemeDesignator, item.CodeMeaning)

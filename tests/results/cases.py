@@ -1,0 +1,169 @@
+"""Reports made from masks on any grid, with no scan to read."""
+
+import datetime
+from dataclasses import dataclass
+from io import BytesIO
+
+import numpy as np
+import pydicom
+from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, ExplicitVRLittleEndian
+
+from dicomnode.core.profile import DEFAULT_PROFILE
+from dicomnode.core.response import judge_course
+from dicomnode.core.sizes import Method, Size, VisitSizes
+from dicomnode.followup.assessment import Lesion, Outline, Report, Visit
+from dicomnode.followup.scan import Scan
+from dicomnode.imaging.diameters import measure
+from dicomnode.imaging.grid import Grid, Lattice, as_point
+from dicomnode.imaging.region import Patch, Region, Section
+from dicomnode.read.header import Frame, Header, Image, Kind, Patient
+from dicomnode.read.outlines import Algorithm, Code
+from dicomnode.read.stack import Slice, Stack
+from dicomnode.results.publish import publish
+from sr_templates.read import read_report
+
+NOW = datetime.datetime(2026, 7, 1, 9, 30)
+STUDY_UID = "1.2.3"
+LIVER = Code("10200004", "SCT", "Liver")
+
+
+def axial(slices=12, rows=40, columns=50):
+    """A grid whose voxels are 0.8 mm down, 0.5 mm across and 2.5 mm apart: 1 mm³."""
+    origins = np.array([[-10, -20, 2.5 * index] for index in range(slices)], float)
+    return Grid(Lattice((0, 0.8, 0), (0.5, 0, 0)), rows, columns, origins)
+
+
+def box(grid, slices=slice(0), rows=slice(0), columns=slice(0)):
+    """A mask, which is empty by default."""
+    mask = np.zeros((len(grid), grid.rows, grid.columns), np.uint8)
+    mask[slices, rows, columns] = 1
+    return mask
+
+
+def write_study_file(path, **attributes):
+    image = pydicom.Dataset()
+    image.update(
+        {
+            "SOPClassUID": CTImageStorage,
+            "SOPInstanceUID": "1.2.3.4.1",
+            "PatientName": "Phantom^One",
+            "PatientID": "P1",
+            "StudyInstanceUID": STUDY_UID,
+            "StudyDate": "20260406",
+            "StudyTime": "101500",
+            "StudyID": "7",
+        }
+        | attributes
+    )
+    image.ensure_file_meta()
+    image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    image.save_as(path, enforce_file_format=True)
+    return path
+
+
+def stack_on(grid, study_file, *, enhanced=False, series_uid="1.2.3.4", study_uid=STUDY_UID):
+    """Slice n is the image `<series>.n`, or frame n of the image `<series>.1`, counting from 1."""
+    slices = []
+    for number, origin in enumerate(grid.origins_mm, 1):
+        image = Image("1.2.9", grid.rows, grid.columns, (Frame(as_point(origin), grid.lattice),))
+        header = Header(
+            study_file,
+            Kind.IMAGE,
+            f"{series_uid}.{1 if enhanced else number}",
+            EnhancedCTImageStorage if enhanced else CTImageStorage,
+            "CT",
+            Patient("P1"),
+            study_uid,
+            series_uid,
+        )
+        slices.append(Slice(header, image, number if enhanced else None))
+    return Stack(grid, tuple(slices))
+
+
+def region_of(mask, grid):
+    sections = (
+        Section(patch, grid.slabs.below_mm[index], grid.slabs.above_mm[index])
+        for index, pixels in enumerate(mask)
+        if (patch := Patch.crop(pixels, grid.origins_mm[index], grid.lattice))
+    )
+    return Region(grid.lattice, tuple(sections))
+
+
+def report_on(stack, masks, history=(), *, algorithm=Algorithm.AUTOMATIC):
+    """Report on `masks` by name, after visits 60 days apart with the volumes in `history`."""
+    method = Method("LabSeg", by_hand=algorithm is Algorithm.MANUAL)
+    regions = {name: region_of(mask, stack.grid) for name, mask in masks.items()}
+    outlines = {
+        name: Outline(measure(region), (region,) if region.sections else (), algorithm, method, "1")
+        for name, region in regions.items()
+    }
+    volumes = [*history, {name: each.measures.volume_mm3 for name, each in outlines.items()}]
+    sizes = [
+        VisitSizes(60 * number, {name: Size(mm3, method=method) for name, mm3 in visit.items()})
+        for number, visit in enumerate(volumes)
+    ]
+    verdict = judge_course(sizes, DEFAULT_PROFILE)[-1]
+    dates = tuple(datetime.date(2026, 1, 1) + datetime.timedelta(visit.day) for visit in sizes)
+    scan = Scan.of(stack, dates[-1])
+    expected_mm = as_point(
+        stack.grid.origins_mm[1] + np.array([3, 4]) @ stack.grid.lattice.steps_mm
+    )
+    lesions = []
+    for number, name in enumerate(dict.fromkeys(name for visit in volumes for name in visit), 1):
+        outline = outlines.get(name)
+        position_mm = (outline and outline.measures.centroid_mm) or expected_mm
+        place = (LIVER, scan, position_mm, outline, verdict.lesions[name])
+        lesions.append(Lesion(f"1.2.7.{number}", number, name, False, *place))
+    visit = Visit("CT", dates, (scan,), tuple(lesions), verdict, verdict.notes, "solid-tumour")
+    return Report(visit.study, 0, visit)
+
+
+@dataclass
+class Published:
+    """What one call of `publish` gave. `seg` and `sr` are the last of their kind."""
+
+    results: list
+
+    @property
+    def issued(self):
+        return [result.issued for result in self.results]
+
+    @property
+    def datasets(self):
+        return [pydicom.dcmread(BytesIO(result.data)) for result in self.results]
+
+    @property
+    def kinds(self):
+        return [issued.kind for issued in self.issued]
+
+    @property
+    def seg(self):
+        return self.datasets[-2]
+
+    @property
+    def sr(self):
+        return self.datasets[-1]
+
+    @property
+    def content(self):
+        return read_report(self.sr)
+
+    def save(self, folder):
+        paths = [folder / f"{issued.uid}.dcm" for issued in self.issued]
+        for path, result in zip(paths, self.results, strict=True):
+            path.write_bytes(result.data)
+        return paths
+
+
+def published(report, stack=None, earlier=()):
+    return Published(publish(report, lambda _: stack, earlier, NOW))
+
+
+def stated(part):
+    """The numbers of a group or report, by code value."""
+    return {number.name.value: number.value for number in part.numbers}
+
+
+def said(part, name):
+    """The evaluations of a group or report under one code."""
+    return [each.value for each in part.evaluations if each.name == name]
