@@ -237,8 +237,8 @@ def _segmentation(
         omit_empty_frames=not all_frames,
     )
     # highdicom takes these from the clock and from chance.
-    for event in ("Series", "Content", "InstanceCreation"):
-        seg.update({f"{event}Date": images[0].StudyDate, f"{event}Time": "140000"})
+    seg.SeriesDate = seg.ContentDate = seg.InstanceCreationDate = images[0].StudyDate
+    seg.SeriesTime = seg.ContentTime = seg.InstanceCreationTime = "140000"
     for equipment in seg.ContributingEquipmentSequence:
         equipment.ContributionDateTime = f"{seg.ContentDate}{seg.ContentTime}"
     for item in (*seg.DimensionOrganizationSequence, *seg.DimensionIndexSequence):
