@@ -1,0 +1,49 @@
+#!/bin/sh
+# Install the programs that the tests check against, from Debian's or Ubuntu's packages.
+# Where that is impossible, say so and succeed: the tests that need them skip.
+set -u
+PATH="$PATH:/usr/sbin:/sbin"
+
+has() { command -v "$1" >/dev/null; }
+
+give_up() {
+    echo "$1 Going on: tests that need a missing program will skip." >&2
+    exit 0
+}
+
+missing=""
+has dcmdump || missing="$missing dcmtk"
+has Orthanc || missing="$missing orthanc"
+has dciodvfy || missing="$missing dicom3tools"
+[ -e /usr/share/java/pixelmed.jar ] || missing="$missing libpixelmed-java"
+has java || missing="$missing default-jre-headless"
+[ -n "$missing" ] || exit 0
+
+echo "These test peers are missing:$missing"
+has apt-get || give_up "There is no apt-get to install them with."
+as_root=""
+if [ "$(id -u)" -ne 0 ]; then
+    has sudo || give_up "Installing them needs root, and there is no sudo."
+    as_root="sudo"
+fi
+
+echo "Installing them with ${as_root:+sudo }apt-get."
+$as_root true || give_up "sudo was refused."
+# One unreachable source fails the update, though the others may hold all that is needed.
+$as_root apt-get update -qq
+# shellcheck disable=SC2086  # One word per package.
+$as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends $missing
+status=$?
+
+# The package starts a PACS on port 4242, now and at every boot. The tests start their own.
+# An Orthanc that was here before is left alone.
+case "$missing" in *orthanc*)
+    if [ -e /etc/init.d/orthanc ]; then
+        echo "Stopping and disabling the Orthanc service that came with the package."
+        $as_root invoke-rc.d orthanc stop
+        $as_root update-rc.d orthanc disable
+    fi
+esac
+
+[ "$status" -eq 0 ] || give_up "apt-get could not install them."
