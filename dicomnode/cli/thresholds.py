@@ -39,7 +39,7 @@ def thresholds(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the thresholds of real change, and the power to detect it.
+    """Show the thresholds of real change, and the power curve.
 
     Example: dicomnode thresholds --cv 0.1
     """

@@ -56,11 +56,7 @@ class ErrorModel:
                     f"The {name} is {cv:g}, but the model holds only from 0 to below {MAX_CV}. "
                     "It is a fraction: 0.15 stands for 15 %."
                 )
-        if not 0 <= self.sd_mm3 <= MAX_VOLUME_MM3:
-            raise ChangeError(
-                f"The absolute error is {self.sd_mm3:g} mm³, "
-                f"but must be from 0 to {MAX_VOLUME_MM3:g}."
-            )
+        check_volume(self.sd_mm3, "The absolute error")
         if not -1 < self.correlation < 1:
             raise ChangeError(
                 f"The correlation is {self.correlation:g}, but must be above -1 and below 1."
@@ -189,11 +185,11 @@ def power(true_ratio: float, model: ErrorModel, earlier_mm3: float | None = None
     if not 0 <= true_ratio < math.inf:
         raise ChangeError(f"The true ratio is {true_ratio:g}, but must be a number from 0 up.")
     start_mm3 = starting_volume_mm3(model, earlier_mm3)
-    limits = thresholds(model, start_mm3)
-    limit, side = (limits.upper, 1) if true_ratio >= 1 else (limits.lower, -1)
-    if limit is None:
-        return 0.0
-    return normal_tail(side * z_score(start_mm3, limit * start_mm3, model, true_ratio))
+    if model.sd_mm3:
+        return _power_with_absolute_error(true_ratio, model, start_mm3)
+    limits = thresholds(model)
+    limit, side = (limits.upper, 1) if true_ratio >= 1 else (limits.lower or 0, -1)
+    return normal_tail(side * z_score(1, limit, model, true_ratio))
 
 
 def effective_diameter_mm(volume_mm3: float) -> float:
@@ -227,6 +223,25 @@ def starting_volume_mm3(model: ErrorModel, earlier_mm3: float | None) -> float:
     if model.sd_mm3:
         raise ChangeError("With an absolute error, the thresholds need the earlier volume.")
     return 1.0
+
+
+def _power_with_absolute_error(true_ratio: float, model: ErrorModel, true_mm3: float) -> float:
+    """Average over the earlier measurement, because the thresholds move with it."""
+    c1, c2 = model.cvs
+    earlier_sd = math.hypot(c1 * true_mm3, model.sd_mm3)
+    later_sd = math.hypot(c2 * true_ratio * true_mm3, model.sd_mm3)
+    shared_sd = model.correlation * c2 * true_ratio * true_mm3 * (c1 * true_mm3 / earlier_sd)
+    own_sd = later_sd * math.sqrt(1 - (shared_sd / later_sd) ** 2)
+    side = 1 if true_ratio >= 1 else -1
+    weights = {x / 20: math.exp(-((x / 20) ** 2) / 2) for x in range(-100, 101)}
+    chance = 0.0
+    for x, weight in weights.items():
+        measured_mm3 = min(max(true_mm3 + x * earlier_sd, MIN_VOLUME_MM3), MAX_VOLUME_MM3)
+        limits = thresholds(model, measured_mm3)
+        if limit := limits.upper if side > 0 else limits.lower:
+            gap_mm3 = limit * measured_mm3 - true_ratio * true_mm3 - x * shared_sd
+            chance += weight * normal_tail(side * gap_mm3 / own_sd)
+    return chance / sum(weights.values())
 
 
 def _check_earlier(earlier_mm3: float) -> None:

@@ -88,7 +88,7 @@ def _about_the_sum(findings: Findings) -> str:
     if total.against is None:
         return f"{subject} is {volume}, but has no reliable baseline to be compared with"
     if total.change is None:
-        return f"{subject} is {volume} after a complete response, so disease has reappeared"
+        return f"{subject} is {volume} after a nadir of 0, so disease has reappeared"
     change = total.change
     origin = f"{wording.volume(change.earlier_mm3)} at {_reference(total)}"
     if change.ratio == 1:
@@ -108,7 +108,7 @@ def _about_the_remainder(findings: Findings) -> str:
     if total.trend.category is not Category.PD:
         return f"There is no sum and no response, because {gap}"
     if total.change is None:
-        return f"Although {gap}, other disease has reappeared after a complete response"
+        return f"Although {gap}, other disease has reappeared after a nadir of 0"
     return (
         f"Although {gap}, the rest alone is {_size_of(total.change)} above the whole sum of "
         f"{wording.volume(total.change.earlier_mm3)} at {_reference(total)}, "
