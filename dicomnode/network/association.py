@@ -7,7 +7,7 @@ Negotiation, the state machine and the encoding of PDUs stay pynetdicom's. This 
 - the reading of a PDU, which trusts its length and waits for ever, and
 - the gathering of a C-STORE's data set in memory.
 
-No setting in `pynetdicom._config` is changed. The socket is only asked to `recv_into` and
+No setting in `pynetdicom._config` is changed. The socket is only used through `makefile` and
 `sendall` and is never selected on, so an `ssl.SSLSocket` can take its place.
 """
 
@@ -17,7 +17,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from itertools import chain
 from pathlib import Path
 from types import TracebackType
@@ -43,6 +43,7 @@ from dicomnode.network.elements import (
 
 MAX_PDU_BYTES = 1 << 20
 _MAX_COMMAND_BYTES = 1 << 14
+_READ_AHEAD_BYTES = 1 << 20
 
 # PS3.8 9.3 and annex E
 _PDU_HEADER = struct.Struct(">BxL")
@@ -57,7 +58,7 @@ _C_STORE_RQ, _C_STORE_RSP, _C_ECHO_RQ = b"\x01\x00", b"\x01\x80", b"\x30\x00"
 _NO_DATA_SET = b"\x01\x01"
 
 # pynetdicom logs tracebacks, and peers' text unescaped. Its failures surface as `Broken` instead.
-logging.getLogger("pynetdicom").propagate = False
+logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)
 
 
 class Broken(Exception):
@@ -66,7 +67,7 @@ class Broken(Exception):
 
 @dataclass(frozen=True, slots=True)
 class StoreRequest:
-    """A C-STORE whose data set is still on the wire. Each chunk is valid until the next is read."""
+    """A C-STORE whose data set is still on the wire."""
 
     context: PresentationContext
     sop_class: bytes
@@ -77,6 +78,11 @@ class StoreRequest:
 class StoreResponse(NamedTuple):
     status: int
     comment: str = ""
+
+
+class _Pdu(NamedTuple):
+    kind: int
+    body: bytes
 
 
 class _Fragment(NamedTuple):
@@ -92,7 +98,7 @@ class _Wire(AssociationSocket):
         super().__init__(association, client_socket=connection)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._connection = connection
-        self.has_heard = False
+        self.reader = BufferedReader(connection.makefile("rb", buffering=0), _READ_AHEAD_BYTES)
 
     def connect(self, primitive: T_CONNECT) -> None:
         primitive.result = "Evt2"
@@ -104,23 +110,21 @@ class _Wire(AssociationSocket):
     def send(self, bytestream: bytes) -> None:
         try:
             self._connection.sendall(bytestream)
+            # DCMTK by default holds back the rest of a PDU until its start is acknowledged,
+            # which Linux would put off for 40 ms. The option lasts until the next send.
+            if hasattr(socket, "TCP_QUICKACK"):
+                self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         except OSError as error:
             raise self._broken(error) from error
 
-    def fill(self, view: memoryview) -> None:
+    def read(self, count: int) -> bytes:
         try:
-            while view:
-                # DCMTK by default holds back the rest of a PDU until its start is acknowledged,
-                # which Linux would put off for 40 ms. The option lasts until the next send.
-                if hasattr(socket, "TCP_QUICKACK"):
-                    self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-                count = self._connection.recv_into(view)
-                if not count:
-                    raise Broken("the connection was closed")
-                self.has_heard = True
-                view = view[count:]
+            data = self.reader.read(count)
         except OSError as error:
             raise self._broken(error) from error
+        if len(data) < count:
+            raise Broken("the connection was closed")
+        return data
 
     def _broken(self, error: OSError) -> Broken:
         if isinstance(error, TimeoutError):
@@ -133,10 +137,6 @@ class _UpperLayer(DULServiceProvider):
 
     socket: _Wire
 
-    def __init__(self, association: Association) -> None:
-        super().__init__(association)
-        self._buffer = memoryview(bytearray(_PDU_HEADER.size))
-
     def send_pdu(self, primitive: Any) -> None:
         self.to_provider_queue.put(primitive)
         while self._process_recv_primitive():
@@ -147,43 +147,40 @@ class _UpperLayer(DULServiceProvider):
             self.act_on(self.read())
         return super().receive_pdu()
 
-    def read(self) -> memoryview:
-        """Return the next PDU, which is valid until this is called again."""
-        header = self._buffer[: _PDU_HEADER.size]
-        self.socket.fill(header)
-        kind, length = _PDU_HEADER.unpack(header)
+    def read(self) -> _Pdu:
+        kind, length = _PDU_HEADER.unpack(self.socket.read(_PDU_HEADER.size))
         if kind not in _LONGEST_PDU:
             raise Broken("the peer does not speak DICOM, or expects TLS")
         if length > _LONGEST_PDU[kind]:
             raise Broken(f"a PDU claims {length} bytes, and the limit is {_LONGEST_PDU[kind]}")
-        end = _PDU_HEADER.size + length
-        if end > len(self._buffer):
-            self._buffer = memoryview(bytearray(header) + bytes(length))
-        self.socket.fill(self._buffer[_PDU_HEADER.size : end])
-        return self._buffer[:end]
+        return _Pdu(kind, self.socket.read(length))
 
-    def act_on(self, encoded: memoryview) -> None:
+    def act_on(self, received: _Pdu) -> None:
+        kind, body = received
         try:
-            pdu, event = self._decode_pdu(bytearray(encoded))
+            pdu, event = self._decode_pdu(bytearray(_PDU_HEADER.pack(kind, len(body)) + body))
             self._recv_pdu.put(pdu)
             self.state_machine.do_action(event)
         except Broken:
             raise
         except Exception as error:  # pynetdicom's decoders raise whatever they run into
-            raise Broken(f"a PDU of type {encoded[0]} is malformed") from error
+            raise Broken(f"a PDU of type {kind} is malformed") from error
         if not self.event_queue.empty():
             raise Broken("a message is malformed")
         if event == "Evt16":
             raise Broken("the peer aborted the association")
         if self.state_machine.current_state == _CLOSING:
-            raise Broken(f"a PDU of type {encoded[0]} is out of turn, or of another version")
+            raise Broken(f"a PDU of type {kind} is out of turn, or of another version")
 
 
 class _Messages(DIMSEServiceProvider):
     @property
     def maximum_pdu_size(self) -> int:
         # 0 means no limit, and a fragment's length must be even.
-        return min(super().maximum_pdu_size or MAX_PDU_BYTES, MAX_PDU_BYTES) & ~1
+        size = min(super().maximum_pdu_size or MAX_PDU_BYTES, MAX_PDU_BYTES) & ~1
+        if size <= _PDV_HEADER.size:
+            raise Broken("the peer's maximum PDU length leaves no room for data")
+        return size
 
     def get_msg(self, block: bool = False) -> Any:
         upper_layer = cast(_UpperLayer, self.dul)
@@ -228,6 +225,7 @@ class _BlockingAssociation(Association):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        self.dul.socket.reader.close()
         if self.dul.state_machine.current_state not in (_IDLE, _AWAITING_REQUEST, _CLOSING):
             self._connection.setblocking(False)  # a stalled peer is not waited for twice
             with suppress(Broken):
@@ -281,12 +279,13 @@ class Incoming(_BlockingAssociation):
         self.dul.state_machine.do_action("Evt5")
 
     def await_request(self) -> A_ASSOCIATE | None:
-        """Return the peer's request, or None if it left without a word, as port probes do."""
+        """Return the peer's request, or None if it never says a word, like a port probe."""
         try:
+            is_silent = not self.dul.socket.reader.peek()
+        except OSError:
+            is_silent = True
+        if not is_silent:
             self.requestor.primitive = self.dul.receive_pdu(wait=True)
-        except Broken:
-            if self.dul.socket.has_heard:
-                raise
         return self.requestor.primitive
 
     def serve(
@@ -314,10 +313,10 @@ class Incoming(_BlockingAssociation):
         """Yield the pieces of messages, uncopied, until the peer asks to release."""
         while True:
             pdu = self.dul.read()
-            if pdu[0] != _P_DATA_TF:
+            if pdu.kind != _P_DATA_TF:
                 self.dul.act_on(pdu)  # raises for anything but a request to release
                 return
-            items = pdu[_PDU_HEADER.size :]
+            items = memoryview(pdu.body)
             while items:
                 end = 4 + int.from_bytes(items[:4])
                 if not _PDV_HEADER.size <= end <= len(items):

@@ -46,11 +46,12 @@ def choose_transfer_syntax(proposed: Sequence[UID]) -> UID:
     return choice
 
 
-def narrow_to_supported(proposed: Sequence[PresentationContext]) -> list[PresentationContext]:
+def narrow_to_supported(proposed: list[PresentationContext]) -> list[PresentationContext]:
     """Cut each proposed context down to its chosen syntax, and return contexts that match them.
 
     pynetdicom has one order of preference per SOP class, and a sender has one per context.
     """
+    proposed[:] = [context for context in proposed if context.transfer_syntax]
     chosen: dict[UID, list[str]] = defaultdict(list)
     for context in proposed:
         sop_class = UID(context.abstract_syntax or "")

@@ -5,6 +5,7 @@ a CT slice does.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from io import BytesIO
 
 from pydicom.datadict import dictionary_VR, keyword_for_tag
@@ -67,18 +68,18 @@ def encode_file_header(
 
 
 def _encode_group(length_keyword: str, values: Mapping[str, bytes], *, implicit: bool) -> bytes:
-    body = _encode(values, implicit)
-    return _encode({length_keyword: len(body).to_bytes(4, "little")}, implicit) + body
+    body = b"".join(_encode(keyword, value, implicit) for keyword, value in values.items())
+    return _encode(length_keyword, len(body).to_bytes(4, "little"), implicit) + body
 
 
-def _encode(values: Mapping[str, bytes], implicit: bool) -> bytes:
+@lru_cache(maxsize=256)  # from one object to the next, little but the instance UID changes
+def _encode(keyword: str, value: bytes, implicit: bool) -> bytes:
+    tag = Tag(keyword)
+    vr = dictionary_VR(tag)
+    if len(value) % 2:
+        value += b"\0" if vr == "UI" else b" "
     buffer = DicomBytesIO()
     buffer.is_little_endian = True
     buffer.is_implicit_VR = implicit
-    for keyword, value in values.items():
-        tag = Tag(keyword)
-        vr = dictionary_VR(tag)
-        if len(value) % 2:
-            value += b"\0" if vr == "UI" else b" "
-        write_data_element(buffer, RawDataElement(tag, vr, len(value), value, 0, implicit, True))
+    write_data_element(buffer, RawDataElement(tag, vr, len(value), value, 0, implicit, True))
     return buffer.getvalue()

@@ -41,7 +41,7 @@ class Inbox(Protocol):
         """Keep `header` and then the chunks as one file, and return once that is durable.
 
         Raise OSError if the file cannot be kept. Leave no part of it behind, also when
-        `data_set` raises. A chunk is valid until the next one is taken.
+        `data_set` raises.
         """
 
 

@@ -22,7 +22,7 @@ from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from dicomnode.network.association import Broken, Outgoing
 from dicomnode.network.contexts import VERIFICATION
-from dicomnode.network.peer import Peer
+from dicomnode.network.peer import Peer, check_ae_title
 
 CONNECT_TIMEOUT_S = 10.0
 TIMEOUT_S = 60.0
@@ -54,6 +54,7 @@ class Outcome:
 class _File:
     path: Path
     data_set_offset: int
+    data_set_bytes: int
     sop_class: UID
     sop_instance: UID
     transfer_syntax: UID
@@ -109,6 +110,7 @@ def echo(peer: Peer, *, ae_title: str, timeout_s: float = TIMEOUT_S) -> Outcome:
 def _inspect(path: Path) -> _File | Outcome:
     """Read a file's meta, and no further."""
     try:
+        size = path.stat().st_size
         meta, offset = split_dataset(path)
         uids = meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID, meta.TransferSyntaxUID
     except OSError as error:
@@ -119,9 +121,9 @@ def _inspect(path: Path) -> _File | Outcome:
         return Outcome(Verdict.REFUSED, "the file is not DICOM, or its file meta is incomplete")
     if not all(isinstance(uid, UID) and uid.isascii() and 0 < len(uid) <= 64 for uid in uids):
         return Outcome(Verdict.REFUSED, "the file meta has an empty or malformed UID")
-    if offset >= path.stat().st_size:
+    if offset >= size:
         return Outcome(Verdict.REFUSED, "the file ends after its file meta")
-    return _File(path, offset, *uids)
+    return _File(path, offset, size - offset, *uids)
 
 
 def _fit_offers(items: list[_File | Outcome]) -> list[tuple[UID, UID]]:
@@ -141,7 +143,8 @@ def _fit_offers(items: list[_File | Outcome]) -> list[tuple[UID, UID]]:
 def _associate(
     peer: Peer, offers: list[tuple[UID, UID]], ae_title: str, timeout_s: float
 ) -> Iterator[Outgoing]:
-    """Yield a negotiated association, perhaps with no accepted context. Raise only `Broken`."""
+    """Yield a negotiated association, perhaps with no accepted context. Faults raise `Broken`."""
+    ae_title = check_ae_title(ae_title)
     try:
         connection = socket.create_connection(
             (peer.host, peer.port), min(CONNECT_TIMEOUT_S, timeout_s)
@@ -158,8 +161,10 @@ def _associate(
             yield association
             with suppress(Broken):  # every status is in, so a poor farewell changes nothing
                 association.release()
-    except (OSError, ValueError) as error:  # a file that went away; terms that cannot be met
-        raise Broken(f"the association failed ({type(error).__name__})") from error
+    except OSError as error:  # such as a file that went away
+        raise Broken(f"sending failed ({error.strerror})") from error
+    except (ValueError, TypeError) as error:  # pynetdicom's objection to a value from the peer
+        raise Broken("the peer's answer is malformed") from error
 
 
 def _explain_rejection(answer: A_ASSOCIATE, peer: Peer, ae_title: str) -> str:
@@ -183,8 +188,7 @@ def _store(association: Outgoing, file: _File, context: PresentationContext | No
 
 
 def _as_it_is(file: _File) -> bytes | tuple[Path, int]:
-    is_odd = (file.path.stat().st_size - file.data_set_offset) % 2
-    if is_odd:  # as a deflated file may be, but nothing on the wire (PS3.5 A.5)
+    if file.data_set_bytes % 2:  # a deflated file may be odd, but nothing on the wire (PS3.5 A.5)
         return file.path.read_bytes()[file.data_set_offset :] + b"\0"
     return file.path, file.data_set_offset
 

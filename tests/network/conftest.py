@@ -1,0 +1,33 @@
+import pytest
+
+from dicomnode.archive.files import FileStore
+from dicomnode.network.listener import Listener
+from tests.peers import LOOPBACK
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def listen(root):
+    """Start listeners that store under `root`, and stop them when the test ends."""
+    listeners = []
+
+    def start(inbox=None, **options):
+        options = {"host": LOOPBACK, "port": 0, "ae_title": "DICOMNODE", **options}
+        listeners.append(Listener(inbox or FileStore(root), **options))
+        listeners[-1].start()
+        return listeners[-1]
+
+    yield start
+    for listener in listeners:
+        listener.stop()
+
+
+@pytest.fixture
+def every_syntax(data):
+    files = sorted((data / "awkward" / "transfer-syntaxes").iterdir())
+    assert len(files) == 13
+    return files
