@@ -58,6 +58,10 @@ class Lattice:
         """Project displacements (..., 3) onto the plane, as (..., 2) rows and columns."""
         return np.asarray(displacements_mm, dtype=float) @ self._inverse
 
+    def is_like(self, other: "Lattice") -> bool:
+        """Tell whether the two differ only by rounding."""
+        return bool(np.abs(self.steps_mm - other.steps_mm).max() <= 1e-3 * min(self.spacing_mm))
+
     def is_parallel_to(self, other: "Lattice") -> bool:
         """Tell whether the planes are parallel, to within rounded direction cosines."""
         return bool(abs(self.normal @ other.normal) > 1 - 2e-6)
@@ -152,3 +156,22 @@ class Grid:
         index = int(self.slabs.nearest(point @ self.lattice.normal))
         row, column = self.lattice.to_pixels(point - self.origins_mm[index]).tolist()
         return index, row, column
+
+    @cached_property
+    def tolerance_mm(self) -> float:
+        """How far from a slice a plane may lie, through rounding, and still be that slice."""
+        return max(SAME_PLANE_MM + 0.01, min(0.1 * self.step_mm, 0.5))
+
+    def on_slices(self, heights_mm: Floats) -> NDArray[np.bool_]:
+        """Tell for each offset along the normal whether a slice lies there."""
+        nearest = self.slabs.offsets_mm[self.slabs.nearest(heights_mm)]
+        return np.asarray(np.abs(heights_mm - nearest) <= self.tolerance_mm)
+
+    def in_view(self, points_mm: Floats, slack: float = 0.0) -> NDArray[np.bool_]:
+        """Tell for each point (n, 3) whether it projects into its nearest slice, or `slack` pixels
+        around it."""
+        origins = self.origins_mm[self.slabs.nearest(points_mm @ self.lattice.normal)]
+        at = self.lattice.to_pixels(points_mm - origins) + 0.5
+        return np.asarray(
+            ((at >= -slack) & (at <= np.add((self.rows, self.columns), slack))).all(1)
+        )

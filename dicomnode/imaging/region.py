@@ -91,7 +91,9 @@ class Region:
         for section in self.sections:
             patch, pixels = section.patch, section.patch.pixels
             moments = [pixels.sum(axis=1 - axis) @ np.arange(patch.shape[axis]) for axis in (0, 1)]
-            centres.append(np.divide(moments, patch.total) @ self.lattice.steps_mm + patch.origin_mm)
+            centres.append(
+                np.divide(moments, patch.total) @ self.lattice.steps_mm + patch.origin_mm
+            )
             weights.append(patch.total * section.thickness_mm)
         return as_point(np.average(centres, axis=0, weights=weights))
 

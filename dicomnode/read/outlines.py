@@ -1,12 +1,16 @@
 """A SEG or RTSTRUCT as plain values. From here on, nothing depends on which of them it was."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from dicomnode.core.notes import Note
-from dicomnode.imaging.grid import Lattice, Point
+from dicomnode.imaging.grid import Floats, Lattice
 from dicomnode.imaging.region import Patch
+from dicomnode.read.stack import Stack
+
+Reference = tuple[str, int | None]
+"""An image's SOP Instance UID, and a frame number if one is given."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,3 +48,63 @@ class Description:
     interpreted_type: str | None = None
     algorithm: Algorithm = Algorithm.UNKNOWN
     algorithm_name: str = ""
+
+    @property
+    def name(self) -> str:
+        """What to call the outline."""
+        return self.label or self.tracking_id or f"Outline {self.number}"
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    """What one outline marks on one plane, and the image that it says it was drawn on."""
+
+    patch: Patch
+    reference: Reference | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Traced:
+    """One outline as pixels in patient space, in which `full` is the value of a filled pixel.
+
+    An outline without traces is empty, unless `skipped` says why it encloses no volume.
+    """
+
+    description: Description
+    lattice: Lattice | None = None
+    traces: tuple[Trace, ...] = ()
+    full: int = 1
+    skipped: str | None = None
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Producer:
+    """Who made an object, and when; `made` sorts in time order."""
+
+    software: str
+    person: str
+    made: str
+
+
+@dataclass(frozen=True, slots=True)
+class Drawing:
+    """An object's outlines, before they are set on their images.
+
+    `drawn_on` are those of the `references` that a frame or contour makes.
+    `points_mm` (n, 3) has points on every plane drawn on, to find the images by. `trace` gives
+    the outlines, taking from the stack whatever geometry the object leaves to its images.
+    `voxels` is true where the planes are those of a voxel grid with the stated `spacing_mm`
+    and `thickness_mm`, so that a plane with nothing on it is empty, and not merely undrawn.
+    """
+
+    producer: Producer
+    frame_of_reference: str
+    series_uids: frozenset[str]
+    references: frozenset[Reference]
+    drawn_on: frozenset[Reference]
+    points_mm: Floats
+    trace: Callable[[Stack | None], list[Traced]]
+    voxels: bool = False
+    spacing_mm: float | None = None
+    thickness_mm: float | None = None

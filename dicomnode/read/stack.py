@@ -1,6 +1,7 @@
 """A stack: the slices of one series that make one volume."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from dicomnode.imaging.grid import Grid
 from dicomnode.read.header import Header, Image
@@ -20,10 +21,23 @@ class Slice:
         return self.header.uid, self.frame_number
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Stack:
     """Slices in the order of their grid. `number` counts the series' stacks from 0."""
 
     grid: Grid
     slices: tuple[Slice, ...]
     number: int = 0
+
+    @cached_property
+    def _indices(self) -> dict[tuple[str, int | None], int]:
+        return {each.key: index for index, each in enumerate(self.slices)}
+
+    @cached_property
+    def uids(self) -> frozenset[str]:
+        """The SOP Instance UIDs of the images."""
+        return frozenset(each.header.uid for each in self.slices)
+
+    def index_of(self, reference: tuple[str, int | None]) -> int | None:
+        """Return the slice referred to. Some writers give a classic image a frame number."""
+        return self._indices.get(reference, self._indices.get((reference[0], None)))

@@ -1,0 +1,176 @@
+"""Measure the lesions of one outline object. The answer depends on it and its images alone."""
+
+from dataclasses import dataclass
+
+from dicomnode.core.notes import Note, NoteCode
+from dicomnode.followup.catalogue import Catalogue
+from dicomnode.followup.coverage import check_inside, cut_short, no_slice_is_due
+from dicomnode.followup.scan import Scan, Study
+from dicomnode.imaging import pieces
+from dicomnode.imaging.diameters import measure
+from dicomnode.imaging.grid import Grid
+from dicomnode.imaging.measures import Measures
+from dicomnode.imaging.placing import place
+from dicomnode.imaging.region import Region
+from dicomnode.read.errors import MOST_LESIONS, UnreadableError, attribute_name
+from dicomnode.read.header import Header, Patient
+from dicomnode.read.layout import LaidOut, lay_out, read_drawing
+from dicomnode.read.lesion_kinds import LesionKind, kind_of
+from dicomnode.read.outlines import Description, Producer
+from dicomnode.read.source import Source, find_source
+
+APART_MM = 5.0
+"""Pieces of an untracked segment that are further apart than this are separate lesions."""
+SPECK_MM3 = 14.0
+SPECK_VOXELS = 4
+"""A piece smaller than a 3 mm sphere, or of no more voxels than this, is a speck."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Finding:
+    """A lesion, or a piece of a segment that may be one. An empty segment has no region.
+
+    The region is binary and on the scan's grid. `cut_short` says why the volume may be too small.
+    """
+
+    description: Description
+    piece: int = 0
+    measures: Measures = Measures()
+    region: Region | None = None
+    speck: bool = False
+    cut_short: str | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MeasuredObject:
+    """A SEG or RTSTRUCT with its lesions measured, or the reason for its `failure`.
+
+    `identities` are those that its images state. `whole` says that no image is still due.
+    """
+
+    header: Header
+    failure: str | None = None
+    scan: Scan | None = None
+    identities: frozenset[Patient] = frozenset()
+    producer: Producer = Producer("", "", "")
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[Note, ...] = ()
+    whole: bool = False
+
+    @property
+    def patient(self) -> Patient:
+        """An outline takes the identity of its images, where they are known."""
+        return self.scan.patient if self.scan else self.header.patient
+
+    @property
+    def study(self) -> Study:
+        """The study in which a reader will look for the result."""
+        header = self.header
+        return self.scan.study if self.scan else Study(header.study_uid, header.date, header.path)
+
+
+def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
+    """Measure an object's lesions on its images. Bad input gives a failure, and does not raise."""
+    scan = None
+    try:
+        drawing = read_drawing(header)
+        source = find_source(drawing, header, catalogue.candidates(drawing, header.study_uid))
+        if source is None:
+            drawing.trace(None)  # an object with no geometry has a more useful thing to say
+            raise UnreadableError(
+                "The images that were outlined are missing. Send the CT, MR or PET series too."
+            )
+        date = source.stack.slices[0].header.date
+        if date is None:
+            raise UnreadableError(f"The images have no {attribute_name('StudyDate')}.")
+        scan = Scan.of(source.stack, date)
+        findings, notes = _findings(lay_out(drawing, source), source)
+    except UnreadableError as error:
+        return MeasuredObject(header, str(error), scan)
+    if header.patient.id not in ("", scan.patient.id):
+        remark = "The outlines name another Patient ID than their images; the images' was used."
+        notes.append(Note(NoteCode.IDENTITY, remark))
+    if source.missing:
+        remark = f"{source.missing} of the images that the outlines refer to are missing."
+        notes.append(Note(NoteCode.MISSING_IMAGES, remark))
+    regions = [finding.region for finding in findings if finding.region]
+    return MeasuredObject(
+        header,
+        None,
+        scan,
+        frozenset(each.header.patient for each in source.stack.slices),
+        drawing.producer,
+        tuple(findings),
+        (*source.notes, *notes),
+        source.by_uid and not source.missing and all(no_slice_is_due(r, source) for r in regions),
+    )
+
+
+def measure_on(region: Region, grid: Grid | None, shown: Region | None = None) -> Measures:
+    """Measure a region on its own grid, with its axes in the plane of the images."""
+    if grid is None or region.lattice.is_parallel_to(grid.lattice):
+        return measure(region)
+    shown = shown or place(region, grid)
+    return measure(region, shown if shown.sections else None)
+
+
+def _findings(outlines: list[LaidOut], source: Source) -> tuple[list[Finding], list[Note]]:
+    findings, notes, left_out = list[Finding](), list[Note](), list[str]()
+    for outline in outlines:
+        description = outline.description
+        name = description.name
+        if kind_of(description) is LesionKind.OTHER:
+            left_out.append(name)
+            continue
+        notes += outline.notes
+        if outline.region:
+            check_inside(outline, source)
+            regions = _pieces(description, outline.region, MOST_LESIONS - len(findings))
+            found = [_finding(description, *numbered, source) for numbered in enumerate(regions)]
+            findings += filter(None, found)
+            if None in found:
+                remark = f"{name} could not be evaluated where its slices are missing."
+                notes.append(Note(NoteCode.NOT_EVALUATED, remark))
+        elif description.tracking_uid and not outline.skipped:
+            findings.append(Finding(description))
+        else:
+            why = outline.skipped or "it is empty, and no tracking UID says which lesion it is"
+            notes.append(Note(NoteCode.LEFT_OUT, f"{name} was left out: {why}."))
+    if not findings and any(note.code is NoteCode.NOT_EVALUATED for note in notes):
+        raise UnreadableError("The slices on which the lesions were outlined are missing.")
+    if left_out:
+        notes.append(Note(NoteCode.LEFT_OUT, f"Left out as not lesions: {', '.join(left_out)}."))
+    return findings, list(dict.fromkeys(notes))
+
+
+def _pieces(description: Description, region: Region, room: int) -> list[Region]:
+    if description.tracking_uid:
+        return [region]
+    try:
+        regions = pieces.split(region, APART_MM)
+    except pieces.TooManyPiecesError:
+        regions = None
+    if regions is None or len(regions) > room:
+        raise UnreadableError(
+            f"Outline {description.number} falls into so many pieces that the object is past "
+            f"the limit of {MOST_LESIONS:,} lesions a visit."
+        )
+    return regions
+
+
+def _finding(
+    description: Description, piece: int, region: Region, source: Source
+) -> Finding | None:
+    grid = source.stack.grid
+    shown = place(region, grid)
+    if not shown.sections:
+        return None
+    small = region.volume_mm3 < SPECK_MM3 or shown.voxels <= SPECK_VOXELS
+    return Finding(
+        description,
+        piece,
+        measure_on(region, grid, shown),
+        shown,
+        speck=small and not description.tracking_uid,
+        cut_short=cut_short(region, shown, source),
+    )

@@ -1,0 +1,182 @@
+"""Choose one outline for each lesion of a visit, however often it was outlined."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dicomnode.core import wording
+from dicomnode.core.notes import Note, NoteCode
+from dicomnode.core.sizes import Method
+from dicomnode.core.uids import derive_uid
+from dicomnode.followup.assessment import Outline
+from dicomnode.followup.measured import MeasuredObject
+from dicomnode.followup.scan import Scan
+from dicomnode.followup.supersede import current_candidates, distinct_objects
+from dicomnode.followup.twins import Candidate, Twins
+from dicomnode.imaging.measures import Measures
+from dicomnode.read.outlines import Algorithm, Description
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sighting:
+    """One lesion as one visit shows it, before it is linked to other visits.
+
+    `tracking_uids` are those that its outlines carry, and `own_uid` is for want of any. `doubt`
+    completes the sentence "The lesion ..." where its size cannot be relied on.
+    """
+
+    description: Description
+    tracking_uids: tuple[str, ...]
+    own_uid: str
+    scan: Scan
+    outline: Outline
+    doubt: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Reconciled:
+    """A visit's lesions, each once. `objects` counts those that the outlines in use come from."""
+
+    sightings: tuple[Sighting, ...]
+    objects: int
+    notes: tuple[Note, ...]
+
+
+@dataclass(slots=True, eq=False)
+class _Choice:
+    parts: list[Candidate]
+    description: Description
+    spans_lesions: bool
+    others: list[Candidate] = field(default_factory=list)
+
+
+def reconcile(objects: Sequence[MeasuredObject]) -> Reconciled:
+    """Apply the precedence of outlines to the objects of one visit."""
+    objects, notes = distinct_objects(objects)
+    every = [Candidate(f, each, each.scan) for each in objects if each.scan for f in each.findings]
+    twins = Twins(every)
+    current, replacements = current_candidates(every, twins)
+    ranks = {each: rank for rank, each in enumerate(objects)}
+    current.sort(key=lambda each: _precedence(each, ranks[each.source]))
+    choices = _choose(current, twins)
+    specks = [c for c in choices if not c.description.tracking_uid and c.parts[0].finding.speck]
+    choices = [choice for choice in choices if choice not in specks]
+    choices.sort(
+        key=lambda c: (c.description.number, c.parts[0].finding.piece, ranks[c.parts[0].source])
+    )
+    in_use = {choice.parts[0].source for choice in choices}
+    superseded = {each.source for each in every} - {each.source for each in current}
+    for each in objects:
+        notes += (n for n in each.notes if each not in superseded or n.code is NoteCode.LEFT_OUT)
+    notes += [*replacements, *_duplicates(choices), *_specks(specks)]
+    if len({each.scan.frame_of_reference for each in current}) > 1:
+        remark = "The outlines lie in several frames of reference; across them, only tracking UIDs"
+        notes.append(Note(NoteCode.GEOMETRY, f"{remark} show a lesion that was outlined twice."))
+    return Reconciled(tuple(map(_sighting, choices)), len(in_use), tuple(dict.fromkeys(notes)))
+
+
+def _precedence(candidate: Candidate, rank: int) -> tuple[bool, bool, int, int, int]:
+    """A person's outline comes before software's; then the later object; then the lower number."""
+    finding = candidate.finding
+    automatic = finding.description.algorithm is Algorithm.AUTOMATIC
+    return finding.speck, automatic, -rank, finding.description.number, finding.piece
+
+
+def _choose(current: list[Candidate], twins: Twins) -> list[_Choice]:
+    choices, by_part, by_uid = list[_Choice](), dict[Candidate, _Choice](), dict[str, _Choice]()
+    for each in current:
+        description, spans_lesions = _identity(each, twins)
+        chosen = (other for other in twins.near(each) if other in by_part)
+        rival = next((by_part[other] for other in chosen if twins.overlap(each, other)), None)
+        tracked = by_uid.get(description.tracking_uid)
+        if rival is None and tracked and tracked.parts[0].source is each.source:
+            tracked.parts.append(each)
+            by_part[each] = tracked
+        elif taken := rival or tracked:
+            taken.others.append(each)
+        else:
+            choices.append(by_part.setdefault(each, _Choice([each], description, spans_lesions)))
+            if description.tracking_uid:
+                by_uid[description.tracking_uid] = choices[-1]
+    return choices
+
+
+def _identity(candidate: Candidate, twins: Twins) -> tuple[Description, bool]:
+    """Return who a candidate is, and whether it covers several lesions that others keep apart.
+
+    An outline without a tracking UID takes the identity of the tracked outline that it overlaps.
+    """
+    tracked = [
+        other
+        for other in twins.of(candidate)
+        if other.finding.description.tracking_uid and twins.overlap(candidate, other)
+    ]
+    own = candidate.finding.description
+    if own.tracking_uid or not tracked:
+        return own, False
+    donor = max(tracked, key=lambda other: twins.shared_voxels(other, candidate))
+    uid = donor.finding.description.tracking_uid
+    spans = any(
+        other.finding.description.tracking_uid != uid and not twins.overlap(donor, other)
+        for other in tracked
+    )
+    return donor.finding.description, spans
+
+
+def _sighting(choice: _Choice) -> Sighting:
+    first = choice.parts[0]
+    drawn, producer = first.finding.description, first.source.producer
+    doubt = next((part.finding.cut_short for part in choice.parts if part.finding.cut_short), None)
+    if choice.spans_lesions:
+        doubt = "is outlined as one with a lesion that is tracked apart from it"
+    by_hand = drawn.algorithm in (Algorithm.MANUAL, Algorithm.UNKNOWN)
+    software = producer.software if by_hand else drawn.algorithm_name or producer.software
+    descriptions = [choice.description, *(other.finding.description for other in choice.others)]
+    outline = Outline(
+        Measures.of_parts([part.finding.measures for part in choice.parts]),
+        tuple(part.finding.region for part in choice.parts if part.finding.region),
+        drawn.algorithm,
+        Method(software, by_hand, producer.person),
+        first.source.header.uid,
+        uncertain=doubt is not None,
+    )
+    return Sighting(
+        choice.description,
+        tuple(dict.fromkeys(each.tracking_uid for each in descriptions if each.tracking_uid)),
+        derive_uid("lesion", first.source.header.uid, drawn.number, first.finding.piece),
+        first.scan,
+        outline,
+        doubt,
+    )
+
+
+def _duplicates(choices: list[_Choice]) -> list[Note]:
+    return [
+        Note(
+            NoteCode.DUPLICATE,
+            f"{_label(choice.parts[0])} counts once. Left out as other outlines of it: "
+            f"{', '.join(dict.fromkeys(map(_label, choice.others)))}.",
+        )
+        for choice in choices
+        if choice.others
+    ]
+
+
+def _specks(specks: list[_Choice]) -> list[Note]:
+    counts, volumes = Counter[str](), dict[str, float]()
+    for speck in specks:
+        label = _label(speck.parts[0])
+        counts[label] += 1
+        volumes[label] = volumes.get(label, 0) + speck.parts[0].finding.measures.volume_mm3
+    return [
+        Note(
+            NoteCode.LEFT_OUT,
+            f"Left out as too small to be lesions: {count} speck(s) of {label}, "
+            f"{wording.volume(volumes[label])} in all.",
+        )
+        for label, count in counts.items()
+    ]
+
+
+def _label(candidate: Candidate) -> str:
+    return candidate.finding.description.name

@@ -1,0 +1,40 @@
+"""Decide which reports a patient's studies should hold."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from dicomnode.followup.assessment import Assessment, Report
+from dicomnode.followup.scan import Study
+
+OUTDATED = (
+    "The earlier report in this series no longer holds: its outlines were replaced, or are now "
+    "reported with another study."
+)
+
+
+def reports_of(*assessments: Assessment, issued: Mapping[Study, int] = {}) -> list[Report]:
+    """Return a report for each visit, and for each study whose outlines all failed.
+
+    `issued` gives the number of reports that studies hold already; those that no longer have
+    anything to report are told so. Nothing is reported for a patient who is held.
+    """
+    reports, slots = list[Report](), Counter[str]()
+    visited, reasons = set[str](), defaultdict[str, set[str]](set)
+    failed: dict[str, Study] = {}
+    for assessment in assessments:
+        for visit in assessment.visits:
+            reports.append(Report(visit.study, slots[visit.study.uid], visit))
+            slots[visit.study.uid] += 1
+            visited.update(scan.study.uid for scan in visit.scans)
+        for failure in assessment.failures if not assessment.held else ():
+            if failure.study.uid and assessment.patient.id:
+                failed.setdefault(failure.study.uid, failure.study)
+                reasons[failure.study.uid].add(failure.reason)
+    for uid, study in failed.items():
+        if uid not in visited:
+            reports.append(Report(study, 0, None, tuple(sorted(reasons[uid]))))
+            slots[uid] = 1
+    if not any(assessment.held for assessment in assessments):
+        for study, count in issued.items():
+            reports += (Report(study, s, None, (OUTDATED,)) for s in range(slots[study.uid], count))
+    return reports

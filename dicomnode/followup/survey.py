@@ -1,0 +1,70 @@
+"""Measure every outline of an object as it stands, lesion or not, with or without its images."""
+
+from dataclasses import dataclass
+
+from dicomnode.core.notes import Note, NoteCode
+from dicomnode.followup.catalogue import Catalogue
+from dicomnode.followup.coverage import check_inside
+from dicomnode.followup.measured import measure_on
+from dicomnode.imaging.measures import Measures
+from dicomnode.read.errors import UnreadableError
+from dicomnode.read.header import Header
+from dicomnode.read.layout import LaidOut, lay_out, read_drawing
+from dicomnode.read.lesion_kinds import LesionKind, kind_of
+from dicomnode.read.outlines import Description
+from dicomnode.read.source import Source, find_source
+
+
+@dataclass(frozen=True, slots=True)
+class SurveyedOutline:
+    """One segment or ROI. `measures` is None where it encloses no volume."""
+
+    description: Description
+    kind: LesionKind
+    measures: Measures | None
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """The outlines of one object, or the reason for its `failure`."""
+
+    header: Header
+    outlines: tuple[SurveyedOutline, ...] = ()
+    notes: tuple[Note, ...] = ()
+    failure: str | None = None
+
+
+def survey(header: Header, catalogue: Catalogue) -> Survey:
+    """Measure an object's outlines. Bad input gives a failure, and does not raise."""
+    try:
+        drawing = read_drawing(header)
+        source = find_source(drawing, header, catalogue.candidates(drawing, header.study_uid))
+        outlines = tuple(_surveyed(outline, source) for outline in lay_out(drawing, source))
+    except UnreadableError as error:
+        return Survey(header, failure=str(error))
+    if source:
+        return Survey(header, outlines, source.notes)
+    remark = "The images are not here, so the step between slices is the object's own."
+    return Survey(header, outlines, (Note(NoteCode.MISSING_IMAGES, remark),))
+
+
+def _surveyed(outline: LaidOut, source: Source | None) -> SurveyedOutline:
+    description, notes = outline.description, list(outline.notes)
+    kind = kind_of(description)
+    if outline.skipped:
+        notes.append(Note(NoteCode.LEFT_OUT, f"Outline {description.number}: {outline.skipped}."))
+        return SurveyedOutline(description, kind, None, tuple(notes))
+    if outline.region is None:
+        return SurveyedOutline(description, kind, Measures(), tuple(notes))
+    # A planner's couch and body contours may well reach beyond the images; nothing else may.
+    if source and (kind is not LesionKind.OTHER or description.interpreted_type is None):
+        check_inside(outline, source)
+    if share := max(outline.beyond_ends, outline.out_of_view):
+        remark = (
+            f"The images here hold only part of outline {description.number}: {share:.0%} of it "
+            "lies beyond them. The whole outline was measured."
+        )
+        notes.append(Note(NoteCode.CUT_SHORT, remark))
+    measures = measure_on(outline.region, source.stack.grid if source else None)
+    return SurveyedOutline(description, kind, measures, tuple(notes))

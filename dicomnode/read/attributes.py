@@ -1,0 +1,148 @@
+"""Typed values out of a Dataset, with errors that name the attribute."""
+
+import datetime
+import math
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any
+
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.dataset import Dataset
+from pydicom.multival import MultiValue
+from pydicom.sequence import Sequence as DicomSequence
+from pydicom.tag import BaseTag
+
+from dicomnode.read.errors import UnreadableError, attribute_name, decoding
+from dicomnode.read.outlines import Code
+
+_REMEMBERED_BYTES = 256
+_NOTHING = Dataset()
+
+
+def value(dataset: Dataset, attribute: str | BaseTag) -> Any:
+    """Return an attribute's value, or None where it is absent."""
+    tag = _tag(attribute) if isinstance(attribute, str) else attribute
+    element = dataset.get_item(tag, keep_deferred=True)
+    if not isinstance(element, RawDataElement):
+        return None if element is None else element.value
+    if element.value is None or element.length > _REMEMBERED_BYTES:
+        with decoding(tag):
+            return dataset[tag].value
+    encodings = dataset.original_character_set
+    return _converted(
+        tag,
+        element.VR,
+        element.value,
+        element.is_implicit_VR,
+        element.is_little_endian,
+        (encodings,) if isinstance(encodings, str) else tuple(encodings),
+    )
+
+
+@cache
+def _tag(keyword: str) -> BaseTag:
+    return BaseTag(tag_for_keyword(keyword) or 0)
+
+
+# The slices of a series, and the frames of an object, repeat nearly all of their values.
+@lru_cache(maxsize=4096)
+def _converted(
+    tag: BaseTag, vr: str | None, raw: bytes, implicit: bool, little: bool, encodings: tuple[str]
+) -> Any:
+    with decoding(tag):
+        element = RawDataElement(tag, vr, len(raw), raw, 0, implicit, little)
+        return convert_raw_data_element(element, encoding=list(encodings)).value
+
+
+def _each(found: Any) -> list[Any]:
+    if found is None or found == "":
+        return []
+    return list(found) if isinstance(found, MultiValue | list) else [found]
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    """Return text without its padding; several values are joined by backslashes."""
+    found = value(dataset, keyword)
+    if isinstance(found, bytes | DicomSequence):
+        raise UnreadableError(f"{attribute_name(keyword)} is not text.")
+    with decoding(keyword):  # names are decoded only when they are used
+        return "\\".join(map(str, _each(found))).strip(" \0")
+
+
+def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> tuple[float, ...]:
+    """Return finite numbers: `count` of them if that is given, or none where there is no value."""
+    with decoding(keyword):
+        found = tuple(map(float, _each(value(dataset, keyword))))
+    if not all(map(math.isfinite, found)) or (found and count not in (None, len(found))):
+        wanted = f"{count} finite numbers" if count and count > 1 else "a finite number"
+        raise UnreadableError(f"{attribute_name(keyword)} must hold {wanted}.")
+    return found
+
+
+def hint(dataset: Dataset, keyword: str) -> float | None:
+    """Return a number that the object is usable without, or None if it is absent or garbled."""
+    try:
+        return next(iter(numbers(dataset, keyword)), None)
+    except UnreadableError:
+        return None
+
+
+def length_hint(dataset: Dataset, keyword: str) -> float | None:
+    """Return a length in mm as `hint` does, taking zero for absent and ignoring the sign."""
+    length_mm = abs(hint(dataset, keyword) or 0)
+    return length_mm if 0.001 <= length_mm <= 1000 else None
+
+
+def whole_number(dataset: Dataset, keyword: str) -> int:
+    """Return a whole number that must be there."""
+    found = numbers(dataset, keyword, 1)
+    if not found:
+        raise missing(keyword)
+    return int(found[0])
+
+
+def missing(keyword: str) -> UnreadableError:
+    """Return the error for a required attribute that is absent or empty."""
+    return UnreadableError(f"{attribute_name(keyword)} is missing.")
+
+
+def items(dataset: Dataset, keyword: str) -> Sequence[Dataset]:
+    """Return the items of a sequence, which are none where it is absent."""
+    found = value(dataset, keyword)
+    if found and not isinstance(found, DicomSequence):
+        raise UnreadableError(f"{attribute_name(keyword)} is not a sequence.")
+    return found or ()
+
+
+def item(dataset: Dataset, keyword: str) -> Dataset:
+    """Return the first item of a sequence, or an empty one."""
+    return next(iter(items(dataset, keyword)), _NOTHING)
+
+
+def code(dataset: Dataset, keyword: str) -> Code | None:
+    """Return the first code of a code sequence."""
+    found = item(dataset, keyword)
+    code_value = text(found, "CodeValue") or text(found, "LongCodeValue")
+    if not code_value:
+        return None
+    return Code(code_value, text(found, "CodingSchemeDesignator"), text(found, "CodeMeaning"))
+
+
+def first_date(dataset: Dataset, *keywords: str) -> datetime.date | None:
+    """Return the first of these attributes that holds a date."""
+    for keyword in keywords:
+        try:
+            return datetime.date.fromisoformat(text(dataset, keyword).replace(".", "")[:8])
+        except ValueError:
+            continue
+    return None
+
+
+def moment(dataset: Dataset, *names: str) -> str:
+    """Return the first of these date and time pairs, as text that sorts in time order."""
+    for name in names:
+        if day := first_date(dataset, f"{name}Date"):
+            clock, _, fraction = text(dataset, f"{name}Time").replace(":", "").partition(".")
+            return f"{day:%Y%m%d}{clock:0<6}.{fraction:0<6}"
+    return ""

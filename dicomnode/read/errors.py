@@ -1,0 +1,62 @@
+"""Why an object cannot be used, and the limits past which it is refused."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydicom.datadict import dictionary_description, tag_for_keyword
+
+MOST_BYTES = 4 << 30
+MOST_FRAMES = 100_000
+MOST_LESIONS = 2_000
+MOST_OUTLINES = 5_000
+MOST_DEPTH = 32
+MOST_ITEMS = 1_500_000
+MOST_INFLATED_BYTES = 256 << 20
+MOST_FRAME_PIXELS = 4096 * 4096
+MOST_DECODED_PIXELS = 1 << 35
+MOST_KEPT_BYTES = 256 << 20
+FURTHEST_MM = 100_000.0
+
+
+class UnreadableError(Exception):
+    """The object cannot be used as it is. The message is a sentence that names the cause.
+
+    It names attributes but never the file, and quotes no text from the object, so it may be logged.
+    """
+
+
+class NotDicomError(UnreadableError):
+    """The file is of some other kind."""
+
+
+def attribute_name(attribute: str | int) -> str:
+    """Name an attribute, given by keyword or tag, as the standard does.
+
+    >>> attribute_name("PixelSpacing")
+    'Pixel Spacing (0028,0030)'
+    """
+    tag = int(tag_for_keyword(attribute) or 0) if isinstance(attribute, str) else int(attribute)
+    number = f"({tag >> 16:04X},{tag & 0xFFFF:04X})"
+    try:
+        return f"{dictionary_description(tag)} {number}"
+    except KeyError:
+        return f"attribute {number}"
+
+
+@contextmanager
+def decoding(attribute: str | int) -> Iterator[None]:
+    """Blame an attribute for whatever pydicom or a codec raises on damaged bytes."""
+    try:
+        yield
+    except UnreadableError:
+        raise
+    except Exception as error:
+        raise UnreadableError(f"{attribute_name(attribute)} cannot be decoded.") from error
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence pydicom's warnings about harmless irregularities, which quote patient data."""
+    with warnings.catch_warnings(action="ignore"):
+        yield

@@ -1,0 +1,107 @@
+"""Read the header of any DICOM file."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from dicomnode.read.attributes import first_date, missing, text
+from dicomnode.read.errors import NotDicomError, UnreadableError
+from dicomnode.read.file import DicomFile, open_dicom
+from dicomnode.read.header import Header, Kind, Patient
+from dicomnode.read.image import read_image
+
+LABEL_MAP_SEGMENTATION = "1.2.840.10008.5.1.4.1.1.66.7"
+_KINDS: dict[str, tuple[Kind, str]] = {
+    uid.CTImageStorage: (Kind.IMAGE, "CT"),
+    uid.EnhancedCTImageStorage: (Kind.IMAGE, "CT"),
+    uid.LegacyConvertedEnhancedCTImageStorage: (Kind.IMAGE, "CT"),
+    uid.MRImageStorage: (Kind.IMAGE, "MR"),
+    uid.EnhancedMRImageStorage: (Kind.IMAGE, "MR"),
+    uid.LegacyConvertedEnhancedMRImageStorage: (Kind.IMAGE, "MR"),
+    uid.PositronEmissionTomographyImageStorage: (Kind.IMAGE, "PT"),
+    uid.EnhancedPETImageStorage: (Kind.IMAGE, "PT"),
+    uid.LegacyConvertedEnhancedPETImageStorage: (Kind.IMAGE, "PT"),
+    uid.SegmentationStorage: (Kind.OUTLINES, "SEG"),
+    LABEL_MAP_SEGMENTATION: (Kind.OUTLINES, "SEG"),
+    uid.SurfaceSegmentationStorage: (Kind.OUTLINES, "SEG"),
+    uid.RTStructureSetStorage: (Kind.OUTLINES, "RTSTRUCT"),
+}
+
+
+def read_header(path: Path) -> Header:
+    """Return a file's header, with a `problem` if it is damaged. This never raises for bad input.
+
+    A file that is not DICOM has a problem only if its name says that it should be.
+    """
+    try:
+        with open_dicom(path) as file:
+            try:
+                return _whole_header(path, file)
+            except NotDicomError as error:
+                return Header(path, problem=str(error) if path.suffix.lower() == ".dcm" else None)
+            except UnreadableError as error:
+                return replace(_identity(path, file.dataset), problem=str(error))
+    except UnreadableError as error:
+        return Header(path, problem=str(error))
+
+
+def describe_class(sop_class_uid: str) -> str:
+    """Name a SOP class in words that are safe to log."""
+    known = uid.UID(sop_class_uid, validation_mode=0)
+    return known.name if known.keyword else "a private or unknown SOP class"
+
+
+def _whole_header(path: Path, file: DicomFile) -> Header:
+    file.read_identity()
+    header = _identity(path, file.dataset)
+    if header.problem or header.sop_class_uid == uid.MediaStorageDirectoryStorage:
+        return header
+    required = {"SOPClassUID": header.sop_class_uid}
+    if header.kind is not Kind.OTHER:
+        required |= {"SOPInstanceUID": header.uid, "StudyInstanceUID": header.study_uid}
+    if header.kind is Kind.IMAGE:
+        required["SeriesInstanceUID"] = header.series_uid
+    for keyword, found in required.items():
+        if not found:
+            raise missing(keyword)
+    return replace(header, image=read_image(file)) if header.kind is Kind.IMAGE else header
+
+
+def _identity(path: Path, dataset: Dataset) -> Header:
+    """Take whatever can be read, so that even a damaged object is reported to its study."""
+    problems = []
+
+    def read(keyword: str, source: Dataset = dataset) -> str:
+        try:
+            return text(source, keyword)
+        except UnreadableError as error:
+            problems.append(str(error))
+            return ""
+
+    meta = getattr(dataset, "file_meta", dataset)
+    sop_class_uid = read("SOPClassUID") or read("MediaStorageSOPClassUID", meta)
+    kind, modality = _KINDS.get(sop_class_uid, (Kind.OTHER, ""))
+    date = None
+    with suppress(UnreadableError):
+        date = first_date(dataset, "StudyDate", "SeriesDate", "AcquisitionDate", "ContentDate")
+    return Header(
+        path,
+        kind,
+        read("SOPInstanceUID"),
+        sop_class_uid,
+        modality,
+        Patient(
+            read("PatientID"),
+            read("IssuerOfPatientID"),
+            read("PatientName"),
+            read("PatientBirthDate").replace(".", ""),
+            read("PatientSex").upper(),
+        ),
+        read("StudyInstanceUID"),
+        read("SeriesInstanceUID"),
+        date,
+        problem=next(iter(problems), None),
+    )

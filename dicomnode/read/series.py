@@ -1,0 +1,112 @@
+"""Sort the images of a series into stacks: localisers out, and each phase by itself."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from dicomnode.imaging.grid import SAME_PLANE_MM, Grid, Lattice
+from dicomnode.read.header import Frame, Header
+from dicomnode.read.stack import Slice, Stack
+
+
+@dataclass(frozen=True, slots=True)
+class _Placed:
+    slice: Slice
+    frame: Frame
+    offset_mm: float
+
+
+def stacks_of(headers: Iterable[Header]) -> list[Stack]:
+    """Return the stacks of one series, in an order that does not depend on that of the headers."""
+    by_lattice: dict[tuple[object, ...], dict[Lattice, list[_Placed]]] = defaultdict(dict)
+    unique = {header.uid: header for header in sorted(headers, key=_precedence, reverse=True)}
+    for header in sorted(unique.values(), key=_precedence):
+        image = header.image
+        if image is None or image.localiser:
+            continue
+        who = (header.patient.id, header.study_uid, header.modality)
+        lattices = by_lattice[*who, image.frame_of_reference, image.rows, image.columns]
+        for number, frame in enumerate(image.frames, 1):
+            lattice = frame.lattice
+            if lattice not in lattices:
+                # Only the latest few: a rotating projection has another lattice in each frame.
+                lattice = next((k for k in list(lattices)[-8:] if k.is_like(lattice)), lattice)
+            slice_ = Slice(header, image, number if image.multi_frame else None)
+            offset_mm = float(lattice.normal @ frame.origin_mm)
+            lattices.setdefault(lattice, []).append(_Placed(slice_, frame, offset_mm))
+    phases = [
+        (lattice, phase)
+        for lattices in by_lattice.values()
+        for lattice, placed in lattices.items()
+        for group in _acquisitions(placed)
+        for phase in _repeats(group)
+    ]
+    return [_stack(lattice, phase, number) for number, (lattice, phase) in enumerate(phases)]
+
+
+def _precedence(header: Header) -> tuple[int, str, str]:
+    number = header.image.instance_number if header.image else None
+    return number or 0, header.uid, header.path.name
+
+
+def _acquisitions(placed: list[_Placed]) -> list[list[_Placed]]:
+    """Part the passes that cover the same anatomy, and keep together those that continue it."""
+    if _is_even(placed):
+        return [placed]
+    by_phase = defaultdict(list)
+    for each in placed:
+        by_phase[each.frame.phase].append(each)
+    groups = list[list[_Placed]]()
+    taken = list[list[tuple[float, float]]]()
+    for run in (run for _, phase in sorted(by_phase.items()) for run in _runs(phase)):
+        low, high = min(p.offset_mm for p in run), max(p.offset_mm for p in run)
+        for group, spans in zip(groups, taken, strict=True):
+            if all(min(high, top) - max(low, bottom) < SAME_PLANE_MM for bottom, top in spans):
+                group += run
+                spans.append((low, high))
+                break
+        else:
+            groups.append(list(run))
+            taken.append([(low, high)])
+    return groups
+
+
+def _runs(placed: list[_Placed]) -> list[list[_Placed]]:
+    """Part slices in instance order where the table turns back, if that leaves even runs."""
+    runs = [placed[:1]]
+    for before, each in pairwise(placed):
+        run = runs[-1]
+        heading = run[1].offset_mm - run[0].offset_mm if len(run) > 1 else 0.0
+        if heading * (each.offset_mm - before.offset_mm) < 0:
+            runs.append([])
+        runs[-1].append(each)
+    return runs if all(len(run) > 3 and _is_even(run) for run in runs) else [placed]
+
+
+def _is_even(placed: list[_Placed]) -> bool:
+    steps = np.diff(sorted(each.offset_mm for each in placed))
+    return not len(steps) or bool(steps.min() > SAME_PLANE_MM and np.ptp(steps) < 0.1 * steps.min())
+
+
+def _repeats(placed: list[_Placed]) -> list[list[_Placed]]:
+    """Give the first slice at each position to one phase, the second to the next, and so on."""
+    phases = list[list[_Placed]]()
+    order = sorted(range(len(placed)), key=lambda index: placed[index].offset_mm)
+    breaks = np.flatnonzero(np.diff([placed[index].offset_mm for index in order]) > SAME_PLANE_MM)
+    for start, stop in pairwise([0, *(breaks + 1).tolist(), len(order)]):
+        for repeat, index in enumerate(sorted(order[start:stop])):
+            if repeat == len(phases):
+                phases.append([])
+            phases[repeat].append(placed[index])
+    return phases
+
+
+def _stack(lattice: Lattice, placed: list[_Placed], number: int) -> Stack:
+    image = placed[0].slice.image
+    lone_step_mm = image.spacing_between_slices_mm or image.acquisition.thickness_mm or 0.0
+    origins_mm = np.array([each.frame.origin_mm for each in placed])
+    grid = Grid(lattice, image.rows, image.columns, origins_mm, lone_step_mm)
+    return Stack(grid, tuple(each.slice for each in placed), number)
