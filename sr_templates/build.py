@@ -31,7 +31,9 @@ _CONTEXT = "HAS OBS CONTEXT"
 _MODIFIER = "HAS CONCEPT MOD"
 
 
-def content_tree(report: MeasurementReport, device: Device) -> Dataset:
+def content_tree(
+    report: MeasurementReport, device: Device, title: Code = codes.MEASUREMENT_REPORT
+) -> Dataset:
     """Return the root container, whose attributes belong at the top level of an SR."""
     items = [
         _coded(codes.LANGUAGE, codes.ENGLISH, _MODIFIER),
@@ -52,10 +54,8 @@ def content_tree(report: MeasurementReport, device: Device) -> Dataset:
         ]
         items.append(_container(codes.IMAGING_MEASUREMENTS, groups))
     if report.numbers:
-        items.append(_container(codes.DERIVED_MEASUREMENTS, map(_number, report.numbers)))
+        items.append(_container(codes.TOTALS, map(_number, report.numbers)))
     items.append(_container(codes.QUALITATIVE_EVALUATIONS, map(_evaluation, report.evaluations)))
-    # OHIF shows an "Imaging Measurement Report" only as marks on images, and any other as text.
-    title = codes.MEASUREMENT_REPORT if report.groups else codes.IMAGING_REPORT
     return _container(title, items, template="1500", relationship=None)
 
 
@@ -78,8 +78,8 @@ def _group(group: LesionGroup, algorithm: list[Dataset]) -> Iterator[Dataset]:
     if isinstance(group.region, SegmentReference):
         yield _segment(group.region)
         yield _uid(codes.SOURCE_SERIES, group.region.source_series_uid, _CONTAINS)
-    elif group.region:
-        yield _graphic(codes.IMAGE_REGION, group.region, _CONTAINS)
+    else:
+        yield from (_graphic(codes.IMAGE_REGION, mark, _CONTAINS) for mark in group.region)
     yield from map(_number, group.numbers)
     yield from map(_evaluation, group.evaluations)
 

@@ -52,7 +52,8 @@ PROCEDURE_REPORTED = Code("121058", "DCM", "Procedure reported")
 IMAGE_LIBRARY = Code("111028", "DCM", "Image Library")
 IMAGE_LIBRARY_GROUP = Code("126200", "DCM", "Image Library Group")
 IMAGING_MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
-DERIVED_MEASUREMENTS = Code("126011", "DCM", "Derived Imaging Measurements")
+# TID 1420, for derived measurements, has no place for a change over time.
+TOTALS = _private("TOTALS", "Sum of the lesions of the baseline")
 QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 ALGORITHM_NAME = Code("111001", "DCM", "Algorithm Name")
 ALGORITHM_VERSION = Code("111003", "DCM", "Algorithm Version")
@@ -80,7 +81,7 @@ BASELINE = Code("C1442488", "UMLS", "Baseline")
 SOURCE = Code("260753009", "SCT", "Source")
 IMAGE_REGION = Code("111030", "DCM", "Image Region")
 REFERENCED_SEGMENT = Code("121191", "DCM", "Referenced Segment")
-SOURCE_SERIES = Code("121232", "DCM", "Source Series for Segmentation")
+SOURCE_SERIES = Code("121232", "DCM", "Source series for segmentation")
 
 # Units
 MM = Code("mm", "UCUM", "millimeter")
@@ -127,6 +128,7 @@ RESPONSES = {
 }
 CAVEAT = _private("CAVEAT", "Caveat")
 BORDERLINE = _private("BORDERLINE", "Borderline response")
+OUTLINES_FOUND = _private("OUTLINES", "Not assessed; outlines found")
 UNCERTAIN_SIZE = _private("UNCERTAIN", "Uncertain size")
 LESION_STATUS = _private("STATUS", "Lesion status")
 LESION_STATUSES = {

@@ -57,8 +57,8 @@ class Evaluation:
 class LesionGroup:
     """One lesion at one time point (TID 1411).
 
-    `region` is its segment or, where it has none, a mark on an image. A viewer can show the group
-    only if the region or one of the numbers is a graphic.
+    `region` is its segment or, where it has none, marks on images. A viewer can show the group
+    only if the region or one of the numbers has a graphic.
     """
 
     tracking_id: str
@@ -67,9 +67,15 @@ class LesionGroup:
     site: Code | None
     time_point: str
     time_point_type: Code | None
-    region: SegmentReference | Graphic | None
+    region: SegmentReference | tuple[Graphic, ...]
     numbers: tuple[Number, ...]
     evaluations: tuple[Evaluation, ...]
+
+    @property
+    def graphics(self) -> tuple[Graphic, ...]:
+        """All that the group draws on images."""
+        region = self.region if isinstance(self.region, tuple) else ()
+        return (*region, *(number.graphic for number in self.numbers if number.graphic))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +99,4 @@ class MeasurementReport:
     @property
     def images(self) -> tuple[ImageReference, ...]:
         """The images that are drawn on, each once."""
-        marks = (
-            mark
-            for group in self.groups
-            for mark in (group.region, *(number.graphic for number in group.numbers))
-        )
-        return tuple(dict.fromkeys(mark.image for mark in marks if isinstance(mark, Graphic)))
+        return tuple(dict.fromkeys(mark.image for group in self.groups for mark in group.graphics))

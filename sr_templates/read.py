@@ -23,7 +23,7 @@ def read_report(root: Dataset) -> MeasurementReport:
     return MeasurementReport(
         _value(parts[codes.PROCEDURE_REPORTED]),
         tuple(map(_group, _children(parts.get(codes.IMAGING_MEASUREMENTS)))),
-        tuple(map(_number, _children(parts.get(codes.DERIVED_MEASUREMENTS)))),
+        tuple(map(_number, _children(parts.get(codes.TOTALS)))),
         tuple(map(_evaluation, _children(parts.get(codes.QUALITATIVE_EVALUATIONS)))),
     )
 
@@ -42,21 +42,21 @@ def _group(group: Dataset) -> LesionGroup:
         _value(items[codes.FINDING_SITE]) if codes.FINDING_SITE in items else None,
         items[codes.TIME_POINT].TextValue,
         _value(items[codes.TIME_POINT_TYPE]) if codes.TIME_POINT_TYPE in items else None,
-        _region(items),
+        _segment(items) or tuple(_graphic(item) for item in stated if item.ValueType == "SCOORD"),
         tuple(_number(item) for item in stated if item.ValueType == "NUM"),
         tuple(_evaluation(item) for item in stated if item.ValueType in ("CODE", "TEXT")),
     )
 
 
-def _region(items: dict[Code, Dataset]) -> SegmentReference | Graphic | None:
-    if codes.REFERENCED_SEGMENT in items:
-        segment = items[codes.REFERENCED_SEGMENT].ReferencedSOPSequence[0]
-        return SegmentReference(
-            segment.ReferencedSOPInstanceUID,
-            segment.ReferencedSegmentNumber,
-            items[codes.SOURCE_SERIES].UID,
-        )
-    return _graphic(items[codes.IMAGE_REGION]) if codes.IMAGE_REGION in items else None
+def _segment(items: dict[Code, Dataset]) -> SegmentReference | None:
+    if codes.REFERENCED_SEGMENT not in items:
+        return None
+    segment = items[codes.REFERENCED_SEGMENT].ReferencedSOPSequence[0]
+    return SegmentReference(
+        segment.ReferencedSOPInstanceUID,
+        segment.ReferencedSegmentNumber,
+        items[codes.SOURCE_SERIES].UID,
+    )
 
 
 def _number(item: Dataset) -> Number:

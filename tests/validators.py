@@ -26,8 +26,16 @@ DCIODVFY_ACCEPTED = (
     r"that would be needed to build DICOMDIR",
     r"Value dubious for this VR.*Retired Person Name form",
 )
-DCENTVFY_ACCEPTED = ()
-PIXELMED_ACCEPTED = ()
+DCENTVFY_ACCEPTED = (
+    # Results take from their sources only what names the patient, the study and the order.
+    r"Attribute present in one instance but not the other",
+    # Its own tables put this attribute at another level in a SEG than in images and SRs.
+    r"Different information entities for attribute - Element=<AccessionNumber>",
+)
+PIXELMED_ACCEPTED = (
+    # TID 1500 and its parts are extensible, and this PixelMed's copy of them dates from 2022.
+    r"Content Item not in template$",
+)
 
 
 def dciodvfy_errors(path):
@@ -120,7 +128,7 @@ def _findings(lines, accepted):
     return [
         line
         for line in lines
-        if line.startswith(("Error", "Abort"))
+        if line.startswith(("Error", "Internal Error", "Abort"))
         or (line.startswith("Warning") and not any(re.search(each, line) for each in accepted))
     ]
 

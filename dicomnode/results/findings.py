@@ -82,7 +82,7 @@ def _group(lesion: Lesion, visit_number: int) -> LesionGroup:
         values.code(lesion.site),
         time_point=f"Follow-up {visit_number}" if visit_number else "Baseline",
         time_point_type=None if visit_number else codes.BASELINE,
-        region=None,
+        region=(),
         numbers=(*_sizes(lesion), *_trend_numbers(trend, _LESION_CHANGES)),
         evaluations=(*evaluations, Evaluation(codes.COMMENT, _label(lesion))),
     )
@@ -90,6 +90,8 @@ def _group(lesion: Lesion, visit_number: int) -> LesionGroup:
 
 def _sizes(lesion: Lesion) -> Iterator[Number]:
     if lesion.outline is None:
+        # OHIF labels a group that has no segment by its numbers alone.
+        yield Number(codes.OUTLINES_FOUND, 0.0, codes.NO_UNITS)
         return
     measures = lesion.outline.measures
     if measures.axes:

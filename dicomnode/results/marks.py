@@ -25,7 +25,7 @@ def place_group(
 ) -> LesionGroup:
     """Return the group with at least one graphic, without which OHIF shows a blank report."""
     if segment is None:
-        return replace(group, region=_point(lesion.position_mm, stack))
+        return replace(group, region=_between_slices(lesion.position_mm, stack))
     graphics = _axes(lesion, stack) or {codes.VOLUME: _point(lesion.position_mm, stack)}
     numbers = (replace(number, graphic=graphics.get(number.name)) for number in group.numbers)
     return replace(group, region=segment, numbers=tuple(numbers))
@@ -50,6 +50,14 @@ def _axes(lesion: Lesion, stack: Stack) -> dict[Code, Graphic]:
 def _point(point_mm: Point, stack: Stack) -> Graphic:
     index, _, _ = stack.grid.locate(point_mm)
     return _graphic([point_mm], stack, index)
+
+
+def _between_slices(point_mm: Point, stack: Stack) -> tuple[Graphic, ...]:
+    """Mark the two nearest slices: readers take a single region for a planar group (TID 1410)."""
+    grid = stack.grid
+    distances = abs(grid.slabs.offsets_mm - grid.lattice.normal @ point_mm)
+    nearest = np.resize(np.argsort(distances, kind="stable"), 2)
+    return tuple(_graphic([point_mm], stack, index) for index in nearest.tolist())
 
 
 def _graphic(points_mm: list[Point], stack: Stack, index: int) -> Graphic:

@@ -1,6 +1,5 @@
 """Turn a report into the DICOM objects that have not been issued yet."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -9,6 +8,7 @@ from functools import cache
 from dicomnode.followup.assessment import Lesion, Report
 from dicomnode.followup.issued import Issued
 from dicomnode.followup.scan import Scan
+from dicomnode.read.errors import quietly
 from dicomnode.read.stack import Stack
 from dicomnode.results import revisions
 from dicomnode.results.findings import findings
@@ -36,8 +36,8 @@ def publish(
     `earlier` is all that was issued for the report's study and slot, oldest first. Where that
     already says what the report says, nothing is read and nothing is returned.
 
-    Raises `UnpublishableError` where no valid result can be made, and `OSError` where the study's
-    file cannot be opened.
+    Raises `UnpublishableError` where no valid result can be made, and `UnreadableError` where the
+    study's file cannot be opened.
     """
     lesions = report.visit.lesions if report.visit else ()
     segments = _segments_by_scan(lesions)
@@ -46,7 +46,7 @@ def publish(
     stack_of, identity = cache(stack_of), cache(identity_of)
     results = []
     # pydicom's warnings about a source's malformed identifiers would put them in the log.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
+    with quietly():
         for scan, seg in segs.items():
             if seg not in earlier:
                 stack, who = stack_of(scan), identity(scan.study)

@@ -44,7 +44,7 @@ def write_sr(
     sr = new_instance(issued, identity, _FIRST_SERIES_NUMBER + slot, "Tumour follow-up", now)
     sr.update(
         dataset(
-            *content_tree(content, NODE).values(),
+            *content_tree(content, NODE, _title(content, predecessor)).values(),
             PreliminaryFlag="PRELIMINARY",
             CompletionFlag="COMPLETE",
             VerificationFlag="UNVERIFIED",
@@ -73,6 +73,15 @@ def write_sr(
     }
     sr.update(dataset(**{keyword: items for keyword, items in optional.items() if items}))
     return to_bytes(sr)
+
+
+def _title(content: MeasurementReport, predecessor: Issued | None) -> codes.Code:
+    """Choose the title, by which OHIF 3.13 decides how to show a series.
+
+    It shows a measurement report only as marks on images. Under any other title it shows text, but
+    that of the series' first instance, which must not be one that has been superseded.
+    """
+    return codes.MEASUREMENT_REPORT if content.groups or predecessor else codes.IMAGING_REPORT
 
 
 def _by_study(references: Iterable[Reference]) -> list[Dataset]:

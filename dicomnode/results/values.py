@@ -39,10 +39,10 @@ def uid(value: str) -> str:
 
 
 def code(source: outlines.Code | None) -> Code | None:
-    """Return a code fit for writing, or None where it identifies nothing."""
+    """Return a code fit for writing, or None where it is incomplete or garbled."""
     if source is None:
         return None
     value, scheme = string(source.value, 1024), string(source.scheme, 16)
-    if not (value and scheme):
+    if not (value and scheme and value.isascii()):
         return None
     return Code(value, scheme, string(source.meaning) or string(value))

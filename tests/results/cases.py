@@ -1,7 +1,7 @@
 """Reports made from masks on any grid, with no scan to read."""
 
 import datetime
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 
 import numpy as np
@@ -167,3 +167,38 @@ def stated(part):
 def said(part, name):
     """The evaluations of a group or report under one code."""
     return [each.value for each in part.evaluations if each.name == name]
+
+
+def every_status(stack):
+    """A third visit: one lesion has regrown, one is gone, one is skipped and one is new."""
+    grid = stack.grid
+    masks = {
+        "Grown": box(grid, slice(2, 8), slice(5, 25), slice(5, 35)),
+        "Gone": box(grid),
+        "Fresh": box(grid, slice(9, 11), slice(30, 35), slice(40, 45)),
+    }
+    history = [
+        {"Grown": 1500, "Gone": 300, "Skipped": 200},
+        {"Grown": 800, "Gone": 200, "Skipped": 200},
+    ]
+    return report_on(stack, masks, history)
+
+
+def one_lesion(stack, history=(1000,), *, name="Liver", first_row=5, **options):
+    """A box of 1,800 voxels, after these volumes."""
+    mask = box(stack.grid, slice(2, 8), slice(first_row, first_row + 15), slice(5, 25))
+    return report_on(stack, {name: mask}, [{name: mm3} for mm3 in history], **options)
+
+
+def failure(study, cause="The SEG is cut short."):
+    return Report(study, 0, None, (cause,))
+
+
+def with_visit(report, **changes):
+    return replace(report, visit=replace(report.visit, **changes))
+
+
+def with_lesion(report, index=0, **changes):
+    lesions = list(report.visit.lesions)
+    lesions[index] = replace(lesions[index], **changes)
+    return with_visit(report, lesions=tuple(lesions))
