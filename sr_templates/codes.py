@@ -88,6 +88,7 @@ MM = Code("mm", "UCUM", "millimeter")
 MM3 = Code("mm3", "UCUM", "cubic millimeter")
 PERCENT = Code("%", "UCUM", "Percent")
 DAYS = Code("d", "UCUM", "day")
+OUTLINES = Code("{outlines}", "UCUM", "outlines")
 NO_UNITS = Code("1", "UCUM", "no units")
 
 # Sizes. OHIF finds the axes by these very spellings.
@@ -128,7 +129,7 @@ RESPONSES = {
 }
 CAVEAT = _private("CAVEAT", "Caveat")
 BORDERLINE = _private("BORDERLINE", "Borderline response")
-OUTLINES_FOUND = _private("OUTLINES", "Not assessed; outlines found")
+OUTLINES_FOUND = _private("OUTLINES", "Not assessed")
 UNCERTAIN_SIZE = _private("UNCERTAIN", "Uncertain size")
 LESION_STATUS = _private("STATUS", "Lesion status")
 LESION_STATUSES = {

@@ -23,12 +23,16 @@ DCIODVFY_ACCEPTED = (
     # The private scheme, which the SR declares in its Coding Scheme Identification Sequence.
     r"Unrecognized defined term.*<99DICOMNODE>",
     # The rest are about what the source's own attributes held.
+    r"CodingSchemeDesignator is deprecated = <SRT>",
+    r"ProcedureCodeSequence.*CodingSchemeDesignator.*Unrecognized defined term",
     r"that would be needed to build DICOMDIR",
     r"Value dubious for this VR.*Retired Person Name form",
 )
 DCENTVFY_ACCEPTED = (
     # Results take from their sources only what names the patient, the study and the order.
     r"Attribute present in one instance but not the other",
+    # A source's name that is nothing but padding comes out empty.
+    r"Attribute is empty \(zero length\) in one instance.*<ReferringPhysicianName>",
     # Its own tables put this attribute at another level in a SEG than in images and SRs.
     r"Different information entities for attribute - Element=<AccessionNumber>",
 )

@@ -91,7 +91,7 @@ def _group(lesion: Lesion, visit_number: int) -> LesionGroup:
 def _sizes(lesion: Lesion) -> Iterator[Number]:
     if lesion.outline is None:
         # OHIF labels a group that has no segment by its numbers alone.
-        yield Number(codes.OUTLINES_FOUND, 0.0, codes.NO_UNITS)
+        yield Number(codes.OUTLINES_FOUND, 0.0, codes.OUTLINES)
         return
     measures = lesion.outline.measures
     if measures.axes:
