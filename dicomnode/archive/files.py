@@ -19,6 +19,7 @@ from pathlib import Path, PurePath
 from typing import BinaryIO
 
 _PRIVATE = 0o700
+_DRAFT = ".dicomnode-draft"
 
 
 class FileStore:
@@ -33,7 +34,9 @@ class FileStore:
         self._backlog: list[str] = []
         root.parent.mkdir(parents=True, exist_ok=True)
         _make_folders([root])
-        root.chmod(_PRIVATE)
+        # A folder that holds other things keeps its rights; what the store puts in it is private.
+        if not any(root.iterdir()):
+            root.chmod(_PRIVATE)
         _make_folders([self._temporary, self._inbox, self._objects, self._results])
 
     def receive(
@@ -104,7 +107,7 @@ class FileStore:
 
     def sweep(self) -> None:
         """Remove the half-written files that a crash left. Call it before anything is written."""
-        for draft in self._temporary.iterdir():
+        for draft in self._temporary.glob(f"*{_DRAFT}"):
             draft.unlink()
 
     def _arrival(self, digest: str) -> Path:
@@ -121,7 +124,7 @@ class FileStore:
     @contextmanager
     def _draft(self) -> Iterator[tuple[BinaryIO, Callable[[Path], None]]]:
         """Yield a private temporary file, and the function that gives it its durable name."""
-        descriptor, name = tempfile.mkstemp(dir=self._temporary)
+        descriptor, name = tempfile.mkstemp(_DRAFT, dir=self._temporary)
         draft = Path(name)
 
         def publish(place: Path) -> None:

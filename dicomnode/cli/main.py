@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from dicomnode import __version__
-from dicomnode.cli import change, thresholds
+from dicomnode.cli import assess, change, demo, measure, serve, status, thresholds
 from dicomnode.cli.output import NOT_EVALUATED, print_error
 from dicomnode.core.change import ChangeError
 
@@ -22,6 +22,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(demo.demo)
+app.command()(serve.serve)
+app.command()(status.status)
+app.command()(assess.assess)
+app.command()(measure.measure)
 app.command(context_settings=change.CONTEXT_SETTINGS)(change.change)
 app.command()(thresholds.thresholds)
 
@@ -47,6 +52,8 @@ def _options(
 
 def main() -> None:
     """Run the command line. Typer itself ends quietly on Ctrl-C and on a closed pipe."""
+    # The arrays are small, and a pool of BLAS threads only costs time and memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -84,7 +84,7 @@ class Anatomy:
         inside = girth < 1.01
         values = np.full_like(x, _AIR_HU)
         values[inside] = self._trunk(points_mm.compress(inside, axis=1), girth[inside])
-        return values
+        return np.asarray(values, np.float32)
 
     def _trunk(self, points_mm: Field, girth: Field) -> Field:
         x, y, z = points_mm
@@ -133,7 +133,7 @@ class Anatomy:
         paint(2.5 - abs(np.sqrt(x**2 + (y - 86) ** 2) - 10), _RIB_HU)  # vertebral arches
         ribs_mm = np.minimum(3.5 - abs(wall_mm + 5), 5 * np.cos(turn * (z - 0.4 * y)) - 1.5)
         paint(np.minimum(np.minimum(ribs_mm, abs(x) - 22), z + 90), _RIB_HU)
-        return values
+        return np.asarray(values, np.float32)
 
 
 def _product(matrix: Field, points: Field) -> Field:

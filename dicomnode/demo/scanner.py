@@ -46,11 +46,13 @@ def synthetic_uid(*parts: object) -> str:
 def series_header(patient_id: str, day: date, grid: Grid, study_uid: str, uid: str) -> Dataset:
     """Return what all slices of a series share. It is as long as a hospital scanner's header."""
     header = Dataset()
-    header.update(_study(patient_id, day, study_uid) | _acquisition(grid) | _image(grid))
+    values = _study(patient_id, day, study_uid) | _acquisition(grid) | _image(grid)
+    for event, time in {"Study": "0930", "Series": "0934", "Acquisition": "0934"}.items():
+        values |= {f"{event}Date": day, f"{event}Time": f"{time}00"}
+    for keyword, value in values.items():
+        setattr(header, keyword, value)
     header.SeriesInstanceUID = uid
     header.FrameOfReferenceUID = synthetic_uid("frame of reference", study_uid)
-    for event, time in {"Study": "0930", "Series": "0934", "Acquisition": "0934"}.items():
-        header.update({f"{event}Date": day, f"{event}Time": f"{time}00"})
     header.ContentDate, header.ContentTime = day, "093500"
 
     # Scanners add dozens of private numbers and a few opaque kilobytes, which readers wade through.
@@ -69,7 +71,7 @@ def slice_header(series: Dataset, grid: Grid, index: int) -> Dataset:
     """Return the header of one slice, counted from 0 at the foot end."""
     corner_mm, z_mm = float(grid.in_plane_mm[0]), float(grid.z_mm[index])
     header = Dataset(dict(series.items()))
-    header.set_original_encoding(*series.original_encoding, series.original_character_set)
+    header.set_original_encoding(False, True, series.original_character_set)
     header.file_meta = FileMetaDataset()
     header.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     header.SOPInstanceUID = synthetic_uid(series.SeriesInstanceUID, index)
@@ -82,7 +84,7 @@ def slice_header(series: Dataset, grid: Grid, index: int) -> Dataset:
 def pixel_data(hounsfield: NDArray[np.float32]) -> bytes:
     """Return a slice's values as the header describes them."""
     stored = np.clip(np.rint(hounsfield) - _INTERCEPT_HU, 0, 2**_BITS_STORED - 1)
-    return stored.astype("<u2").tobytes()
+    return bytes(stored.astype("<u2").data)
 
 
 def _study(patient_id: str, day: date, study_uid: str) -> dict[str, object]:

@@ -12,7 +12,7 @@ from dicomnode.imaging.grid import Grid
 from dicomnode.imaging.measures import Measures
 from dicomnode.imaging.placing import place
 from dicomnode.imaging.region import Region
-from dicomnode.read.errors import MOST_LESIONS, UnreadableError, attribute_name
+from dicomnode.read.errors import MOST_LESIONS, UnreadableError, attribute_name, failing_alone
 from dicomnode.read.header import Header, Patient
 from dicomnode.read.layout import LaidOut, lay_out, read_drawing
 from dicomnode.read.lesion_kinds import LesionKind, kind_of
@@ -66,7 +66,8 @@ class MeasuredObject:
     def study(self) -> Study:
         """The study in which a reader will look for the result."""
         header = self.header
-        return self.scan.study if self.scan else Study(header.study_uid, header.date, header.path)
+        own = Study(header.patient.id, header.study_uid, header.date, header.path)
+        return self.scan.study if self.scan else own
 
 
 def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
@@ -76,7 +77,8 @@ def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
         drawing = read_drawing(header)
         source = find_source(drawing, header, catalogue.candidates(drawing, header.study_uid))
         if source is None:
-            drawing.trace(None)  # an object with no geometry has a more useful thing to say
+            with failing_alone():
+                drawing.trace(None)  # an object with no geometry has a more useful thing to say
             raise UnreadableError(
                 "The images that were outlined are missing. Send the CT, MR or PET series too."
             )
@@ -84,7 +86,8 @@ def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
         if date is None:
             raise UnreadableError(f"The images have no {attribute_name('StudyDate')}.")
         scan = Scan.of(source.stack, date)
-        findings, notes = _findings(lay_out(drawing, source), source)
+        with failing_alone():
+            findings, notes = _findings(lay_out(drawing, source), source)
     except UnreadableError as error:
         return MeasuredObject(header, str(error), scan)
     if header.patient.id not in ("", scan.patient.id):

@@ -39,10 +39,11 @@ def _assess(objects: Sequence[MeasuredObject], profile: Profile) -> Assessment:
     for modality in sorted({each.scan.modality for each in usable if each.scan}):
         attendances = []
         for group in _by_visit([o for o in usable if o.scan and o.scan.modality == modality]):
-            if sum(len(each.findings) for each in group) > 5 * MOST_LESIONS or len((attendance := _attendance(group)).outlined.sightings) > MOST_LESIONS:
-                failures += _too_many(group)
-            else:
+            if attendance := _attendance(group):
                 attendances.append(attendance)
+            else:
+                reason = f"The visit is past the limit of {MOST_LESIONS:,} lesions."
+                failures += (Failure(each.header.path, each.study, reason) for each in group)
         visits += assess_course(modality, attendances, profile)
     visits.sort(key=lambda visit: (visit.date, visit.course))
     return Assessment(patient, tuple(_with_failures(v, failures) for v in visits), tuple(failures))
@@ -72,8 +73,13 @@ def _by_visit(objects: Sequence[MeasuredObject]) -> list[list[MeasuredObject]]:
     return groups
 
 
-def _attendance(objects: list[MeasuredObject]) -> Attendance:
+def _attendance(objects: list[MeasuredObject]) -> Attendance | None:
+    """Return None for a visit with too many lesions, even if each were outlined five times."""
+    if sum(len(each.findings) for each in objects) > 5 * MOST_LESIONS:
+        return None
     outlined = reconcile(objects)
+    if len(outlined.sightings) > MOST_LESIONS:
+        return None
     scans = {s.scan for s in outlined.sightings} or {each.scan for each in objects if each.scan}
 
     def in_order(scan: Scan) -> tuple[object, ...]:
@@ -81,11 +87,6 @@ def _attendance(objects: list[MeasuredObject]) -> Attendance:
 
     whole = all(each.whole for each in objects)
     return Attendance(tuple(sorted(scans, key=in_order)), outlined, whole)
-
-
-def _too_many(objects: list[MeasuredObject]) -> list[Failure]:
-    reason = f"The visit is past the limit of {MOST_LESIONS:,} lesions."
-    return [Failure(each.header.path, each.study, reason) for each in objects]
 
 
 def _with_failures(visit: Visit, failures: Sequence[Failure]) -> Visit:

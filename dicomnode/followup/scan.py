@@ -10,8 +10,12 @@ from dicomnode.read.stack import Stack
 
 @dataclass(frozen=True, slots=True)
 class Study:
-    """A study, and one of its files, from which results take their patient, study and order."""
+    """A study, and one of its files, from which results take their patient, study and order.
 
+    Careless anonymisers give several patients one Study Instance UID, so the ID is part of it.
+    """
+
+    patient_id: str
     uid: str
     date: datetime.date | None
     path: Path
@@ -36,7 +40,7 @@ class Scan:
         header, image = stack.slices[0].header, stack.slices[0].image
         return cls(
             header.patient,
-            Study(header.study_uid, date, header.path),
+            Study(header.patient.id, header.study_uid, date, header.path),
             date,
             header.modality,
             header.series_uid,

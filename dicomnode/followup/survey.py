@@ -7,7 +7,7 @@ from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.coverage import check_inside
 from dicomnode.followup.measured import measure_on
 from dicomnode.imaging.measures import Measures
-from dicomnode.read.errors import UnreadableError
+from dicomnode.read.errors import UnreadableError, failing_alone
 from dicomnode.read.header import Header
 from dicomnode.read.layout import LaidOut, lay_out, read_drawing
 from dicomnode.read.lesion_kinds import LesionKind, kind_of
@@ -40,7 +40,8 @@ def survey(header: Header, catalogue: Catalogue) -> Survey:
     try:
         drawing = read_drawing(header)
         source = find_source(drawing, header, catalogue.candidates(drawing, header.study_uid))
-        outlines = tuple(_surveyed(outline, source) for outline in lay_out(drawing, source))
+        with failing_alone():
+            outlines = tuple(_surveyed(outline, source) for outline in lay_out(drawing, source))
     except UnreadableError as error:
         return Survey(header, failure=str(error))
     if source:

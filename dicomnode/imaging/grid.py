@@ -56,7 +56,7 @@ class Lattice:
 
     def to_pixels(self, displacements_mm: ArrayLike) -> Floats:
         """Project displacements (..., 3) onto the plane, as (..., 2) rows and columns."""
-        return np.asarray(displacements_mm, dtype=float) @ self._inverse
+        return np.asarray(np.asarray(displacements_mm, dtype=float) @ self._inverse)
 
     def is_like(self, other: "Lattice") -> bool:
         """Tell whether the two differ only by rounding."""
@@ -105,7 +105,7 @@ class Slabs:
 
     def holding(self, offsets_mm: Floats) -> NDArray[np.intp]:
         """Return the index of the slab that holds each offset, or -1."""
-        # The nudge gives an offset on the border of two slabs to one of them, whatever the rounding.
+        # The nudge gives the border of two slabs to one of them, whatever the rounding.
         nudged = offsets_mm + 1e-4
         index = self.nearest(nudged)
         rise = nudged - self.offsets_mm[index]

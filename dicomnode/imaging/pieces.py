@@ -74,7 +74,8 @@ def split(region: Region, apart_mm: float) -> list[Region]:
 def _touching_blobs(region: Region) -> tuple[list[_Blob], _Groups]:
     """Label each section, and join the blobs that overlap from one section to the next."""
     blobs, groups, fragments = list[_Blob](), _Groups(), 0
-    lattice, earlier, earlier_first = region.lattice, np.zeros((0, 0), np.int32), 0
+    lattice, earlier_first = region.lattice, 0
+    earlier: np.ndarray = np.zeros((0, 0), np.int32)
     for index, section in enumerate(region.sections):
         pixels, first = section.patch.pixels, len(blobs)
         labels, count = ndimage.label(pixels, EIGHT_NEIGHBOURS)

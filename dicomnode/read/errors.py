@@ -1,10 +1,14 @@
 """Why an object cannot be used, and the limits past which it is refused."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pydicom.datadict import dictionary_description, tag_for_keyword
+
+# pydicom logs the invalid values that it meets, and those may be patient data.
+logging.getLogger("pydicom").setLevel(logging.CRITICAL)
 
 MOST_BYTES = 4 << 30
 MOST_FRAMES = 100_000
@@ -17,6 +21,7 @@ MOST_FRAME_PIXELS = 4096 * 4096
 MOST_DECODED_PIXELS = 1 << 35
 MOST_KEPT_BYTES = 256 << 20
 FURTHEST_MM = 100_000.0
+INTERNAL_FAULT = "The node met an internal fault on this object"
 
 
 class UnreadableError(Exception):
@@ -53,6 +58,21 @@ def decoding(attribute: str | int) -> Iterator[None]:
         raise
     except Exception as error:
         raise UnreadableError(f"{attribute_name(attribute)} cannot be decoded.") from error
+
+
+@contextmanager
+def failing_alone() -> Iterator[None]:
+    """Keep whatever an object sets off in the node's own code from stopping the other objects."""
+    try:
+        with quietly():
+            yield
+    except UnreadableError:
+        raise
+    except MemoryError:
+        raise UnreadableError("The object needs more memory than there is.") from None
+    except Exception as error:
+        fault = f"{INTERNAL_FAULT} ({type(error).__name__}). Please report this."
+        raise UnreadableError(fault) from error
 
 
 @contextmanager

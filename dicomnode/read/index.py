@@ -8,7 +8,7 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from dicomnode.read.attributes import first_date, missing, text
-from dicomnode.read.errors import NotDicomError, UnreadableError
+from dicomnode.read.errors import NotDicomError, UnreadableError, failing_alone
 from dicomnode.read.file import DicomFile, open_dicom
 from dicomnode.read.header import Header, Kind, Patient
 from dicomnode.read.image import read_image
@@ -54,6 +54,7 @@ def describe_class(sop_class_uid: str) -> str:
     return known.name if known.keyword else "a private or unknown SOP class"
 
 
+@failing_alone()
 def _whole_header(path: Path, file: DicomFile) -> Header:
     file.read_identity()
     header = _identity(path, file.dataset)
@@ -83,7 +84,7 @@ def _identity(path: Path, dataset: Dataset) -> Header:
 
     meta = getattr(dataset, "file_meta", dataset)
     sop_class_uid = read("SOPClassUID") or read("MediaStorageSOPClassUID", meta)
-    kind, modality = _KINDS.get(sop_class_uid, (Kind.OTHER, ""))
+    kind, modality = _KINDS.get(sop_class_uid) or (Kind.OTHER, read("Modality"))
     date = None
     with suppress(UnreadableError):
         date = first_date(dataset, "StudyDate", "SeriesDate", "AcquisitionDate", "ContentDate")

@@ -7,7 +7,7 @@ import numpy as np
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.imaging.grid import Floats, Grid, Lattice
 from dicomnode.imaging.region import Patch, Region, Section
-from dicomnode.read.errors import UnreadableError
+from dicomnode.read.errors import UnreadableError, failing_alone
 from dicomnode.read.file import open_dicom
 from dicomnode.read.header import Header
 from dicomnode.read.outlines import Description, Drawing, Trace, Traced
@@ -35,6 +35,7 @@ class LaidOut:
     out_of_view: float = 0.0
 
 
+@failing_alone()
 def read_drawing(header: Header) -> Drawing:
     """Read the SEG or RTSTRUCT that a header describes."""
     if header.problem:
@@ -146,9 +147,9 @@ def _shares_outside(region: Region, grid: Grid) -> tuple[float, float]:
         return beyond, ~grid.in_view(points_mm, slack=1)
 
     middles = [section.patch.origin_mm for section in region.sections]
-    if not outside(np.array(middles))[0].any() and not outside(region.corners_mm())[1].any():
-        if region.lattice.is_parallel_to(grid.lattice):
-            return 0.0, 0.0
+    strays = outside(np.array(middles))[0].any() or outside(region.corners_mm())[1].any()
+    if not strays and region.lattice.is_parallel_to(grid.lattice):
+        return 0.0, 0.0
     shares, weights = [], []
     for section in region.sections:
         marked = np.argwhere(section.patch.pixels)

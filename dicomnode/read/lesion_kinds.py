@@ -61,7 +61,7 @@ def kind_of(description: Description) -> LesionKind:
         return LesionKind.OTHER
     if description.interpreted_type is not None and _is_derived_roi(description.label):
         return LesionKind.OTHER
-    coded = type_code in _LESION_CODES or _TUMOUR.search(typed)
+    coded = type_code in _LESION_CODES or bool(_TUMOUR.search(typed))
     coded = coded or description.interpreted_type == "GTV"
     if not coded and _REMAINS.search(f"{label} {typed}"):
         return LesionKind.OTHER

@@ -3,12 +3,14 @@
 import struct
 import zlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from openjpeg.utils import get_parameters
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
-from pydicom.pixels import get_decoder
+from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.decoders.rle import _rle_decode_segment
 from pydicom.pixels.utils import _get_jpg_parameters
 
@@ -117,7 +119,7 @@ def _run_length(data: bytes, shape: Shape, bits: int) -> Mask:
     if any(len(plane) - (-(-size // 8) if packed else size) not in (0, 1) for plane in planes):
         raise ValueError
     first, *rest = (_unpack(plane, shape, 1 if packed else 8) for plane in planes)
-    return first.astype(np.uint16) << 8 | rest[0] if rest else first
+    return (first.astype(np.uint16) << 8 | rest[0]).astype(np.uint16) if rest else first
 
 
 def _jpeg(data: bytes, syntax: str, shape: Shape, bits: int) -> Mask:
@@ -126,21 +128,19 @@ def _jpeg(data: bytes, syntax: str, shape: Shape, bits: int) -> Mask:
         stated = _get_jpg_parameters(data)
         size = (stated["height"], stated["width"], stated["components"])
     else:
-        from openjpeg import get_parameters
-
         stated = get_parameters(data)
         size = (stated["rows"], stated["columns"], stated["samples_per_pixel"])
     if size != (*shape, 1):
         raise ValueError
-    pixels: Mask = get_decoder(syntax).as_array(
-        encapsulate([data]),
-        rows=shape[0],
-        columns=shape[1],
-        number_of_frames=1,
-        samples_per_pixel=1,
-        photometric_interpretation="MONOCHROME2",
-        pixel_representation=0,
-        bits_allocated=max(bits, 8),
-        bits_stored=bits,
-    )[0]
+    options: dict[str, Any] = {
+        "rows": shape[0],
+        "columns": shape[1],
+        "number_of_frames": 1,
+        "samples_per_pixel": 1,
+        "photometric_interpretation": "MONOCHROME2",
+        "pixel_representation": 0,
+        "bits_allocated": max(bits, 8),
+        "bits_stored": bits,
+    }
+    pixels: Mask = get_decoder(syntax).as_array(encapsulate([data]), **options)[0]
     return pixels

@@ -48,7 +48,7 @@ def read_rtstruct(file: DicomFile) -> Drawing:
     }
     roi_items = items(dataset, "StructureSetROISequence")
     rois = describe_all(dataset, "StructureSetROISequence", partial(_describe, observations))
-    contours = defaultdict(list)
+    contours = defaultdict[int, list[_Contour]](list)
     for each in items(dataset, "ROIContourSequence"):
         number = whole_number(each, "ReferencedROINumber")
         contours[number] += map(_contour, items(each, "ContourSequence"))

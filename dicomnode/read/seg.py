@@ -186,7 +186,7 @@ def _apply_fractional_rule(dataset: Dataset, marks: dict[int, list[_Mark]]) -> t
 def _points(marks: list[_Mark]) -> np.ndarray:
     """Return the first and last pixel of each mark, where its frame says where it is."""
     corners = [
-        np.add(mark.patch.origin_mm[:2], [(0, 0), np.subtract(mark.patch.shape, 1)])
+        (np.outer([0, 1], np.subtract(mark.patch.shape, 1)) + mark.patch.origin_mm[:2])
         @ mark.lattice.steps_mm
         + mark.origin_mm
         for mark in marks
@@ -204,7 +204,7 @@ def _trace(
         lattices = list({lattice: None for lattice, _ in placed})
         if any(not lattices[0].is_like(other) for other in lattices[1:]):
             raise UnreadableError(
-                f"The frames of segment {blank.description.number} differ in orientation or spacing."
+                f"Segment {blank.description.number} has frames of unlike orientation or spacing."
             )
         traces = tuple(trace for _, trace in placed)
         outlines.append(replace(blank, lattice=next(iter(lattices), None), traces=traces))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -30,10 +30,9 @@ def stacks_of(headers: Iterable[Header]) -> list[Stack]:
         who = (header.patient.id, header.study_uid, header.modality)
         lattices = by_lattice[*who, image.frame_of_reference, image.rows, image.columns]
         for number, frame in enumerate(image.frames, 1):
-            lattice = frame.lattice
-            if lattice not in lattices:
-                # Only the latest few: a rotating projection has another lattice in each frame.
-                lattice = next((k for k in list(lattices)[-8:] if k.is_like(lattice)), lattice)
+            # Only the latest few: a rotating projection has another lattice in each frame.
+            known, own = islice(reversed(lattices), 8), frame.lattice
+            lattice = next((each for each in known if each == own or each.is_like(own)), own)
             slice_ = Slice(header, image, number if image.multi_frame else None)
             offset_mm = float(lattice.normal @ frame.origin_mm)
             lattices.setdefault(lattice, []).append(_Placed(slice_, frame, offset_mm))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dicomnode.core.notes import Note, NoteCode
-from dicomnode.read.errors import UnreadableError
+from dicomnode.read.errors import UnreadableError, failing_alone
 from dicomnode.read.header import Header
 from dicomnode.read.outlines import Drawing
 from dicomnode.read.stack import Stack
@@ -20,6 +20,7 @@ class Source:
     notes: tuple[Note, ...] = ()
 
 
+@failing_alone()
 def find_source(drawing: Drawing, header: Header, stacks: Sequence[Stack]) -> Source | None:
     """Choose among the stacks of the object's study and of the series that it refers to.
 

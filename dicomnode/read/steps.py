@@ -47,7 +47,7 @@ def _is_coarser(planes_mm: Floats, drawing: Drawing, grid: Grid) -> bool:
         return False
     if drawing.voxels:
         stated_mm = drawing.spacing_mm or drawing.thickness_mm or 0.0
-        return abs(steps.min() - stated_mm) < 0.05 * stated_mm
+        return bool(abs(steps.min() - stated_mm) < 0.05 * stated_mm)
     return len(steps) > 1 and bool(np.ptp(steps) < 0.1 * steps.min())
 
 

@@ -23,7 +23,7 @@ def current_seg(
 ) -> Issued:
     """Return the scan's latest SEG if it holds these segments, and otherwise the next one."""
     described = [(replace(segment, sections=()), _voxels(segment)) for segment in segments]
-    series_uid = derive_uid("SEG series", report.study.uid, report.slot, scan.key)
+    series_uid = derive_uid("SEG series", _place(report), scan.key)
     fingerprint = _fingerprint(scan.patient.id, described)
     return _current(ResultKind.SEG, scan.study.uid, series_uid, fingerprint, earlier)
 
@@ -36,7 +36,7 @@ def current_sr(report: Report, segs: Iterable[Issued], earlier: Sequence[Issued]
         for lesion in lesions
     ]
     content = findings(report, bookkeeping=False)
-    series_uid = derive_uid("SR series", report.study.uid, report.slot)
+    series_uid = derive_uid("SR series", _place(report))
     fingerprint = _fingerprint(content, places, [seg.uid for seg in segs])
     return _current(ResultKind.SR, report.study.uid, series_uid, fingerprint, earlier)
 
@@ -44,6 +44,10 @@ def current_sr(report: Report, segs: Iterable[Issued], earlier: Sequence[Issued]
 def latest(series_uid: str, earlier: Sequence[Issued]) -> Issued | None:
     """Return the last result that was issued in a series."""
     return next((each for each in reversed(earlier) if each.series_uid == series_uid), None)
+
+
+def _place(report: Report) -> tuple[str, str, int]:
+    return report.study.patient_id, report.study.uid, report.slot
 
 
 def _current(

@@ -68,7 +68,7 @@ def test_names_in_any_character_set_come_out_unchanged_in_utf_8(data):
     named = {path: pydicom.dcmread(path) for path in (data / "awkward/charsets").glob("*.dcm")}
     assert len(named) > 10
     for path, source in named.items():
-        sr = published(failure(Study(source.StudyInstanceUID, None, path))).sr
+        sr = published(failure(Study("P", source.StudyInstanceUID, None, path))).sr
         assert sr.SpecificCharacterSet == "ISO_IR 192"
         assert str(sr.PatientName) == str(source.PatientName)
 
@@ -94,7 +94,7 @@ def test_slightly_invalid_attributes_are_mended_or_left_empty(stack, tmp_path):
 
 def test_an_identifier_is_never_cut_to_fit(stack, tmp_path):
     file = write_study_file(tmp_path / "image", PatientID="P" * 70, AccessionNumber="A" * 20)
-    sr = published(failure(Study(STUDY_UID, None, file))).sr
+    sr = published(failure(Study("P", STUDY_UID, None, file))).sr
     assert (sr.PatientID, sr.AccessionNumber) == ("P" * 70, "A" * 20)
 
 
@@ -118,10 +118,10 @@ def test_a_file_cut_anywhere_gives_the_whole_patient_id_or_no_result(tmp_path):
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
         with suppress(UnpublishableError):
-            reported[length] = published(failure(Study(STUDY_UID, None, path))).sr.PatientID
+            reported[length] = published(failure(Study("P", STUDY_UID, None, path))).sr.PatientID
     assert reported == dict.fromkeys(range(whole.index(b"P12345") + 6, len(whole)), "P12345")
 
 
 def test_an_object_of_no_known_study_is_refused_by_name(stack):
     with pytest.raises(UnpublishableError, match="Study Instance UID"):
-        published(failure(Study("", None, stack.slices[0].header.path)))
+        published(failure(Study("P", "", None, stack.slices[0].header.path)))

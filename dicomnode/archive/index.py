@@ -1,0 +1,163 @@
+"""The index of received objects."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, insert, select, update
+
+from dicomnode.archive.database import Database, upsert
+from dicomnode.archive.files import FileStore
+from dicomnode.archive.jobs import Job, JobKind, request
+from dicomnode.archive.tables import objects, outlines, patients, results, studies, watches
+from dicomnode.read.header import Header, Kind
+
+_HEADER = TypeAdapter(Header)
+_LOOKED_UP_IMAGES = 5_000
+_WATCHED_IMAGES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Indexed:
+    """The digests that were new, and those of them whose UID was on record with other content."""
+
+    new: tuple[str, ...]
+    conflicting: tuple[str, ...]
+
+
+def patient_number(connection: Connection, patient_id: str) -> int:
+    """Return the row of a Patient ID, making it if need be."""
+    connection.execute(upsert(patients).values(patient_id=patient_id).on_conflict_do_nothing())
+    found = select(patients.c.id).where(patients.c.patient_id == patient_id)
+    return int(connection.execute(found).scalar_one())
+
+
+def reassess(connection: Connection, numbers: Iterable[int]) -> None:
+    """Ask for these patients to be assessed."""
+    for number in set(numbers):
+        request(connection, Job(JobKind.ASSESS, str(number)))
+
+
+class Index:
+    """Headers by UID. It is the `ImageIndex` that the follow-up asks for."""
+
+    def __init__(self, database: Database, files: FileStore) -> None:
+        self._database = database
+        self._files = files
+
+    def add(self, headers: Mapping[str, Header]) -> Indexed:
+        """Index arrivals, by digest, and ask for the assessments that they may change.
+
+        What is on record already, our own results included, changes nothing.
+        """
+        uids, now = {header.uid for header in headers.values()} - {""}, time.time()
+        with self._database.writing() as connection:
+            here = set(
+                connection.scalars(select(objects.c.digest).where(objects.c.digest.in_(headers)))
+            )
+            ours = set(connection.scalars(select(results.c.uid).where(results.c.uid.in_(uids))))
+            taken = set(connection.scalars(select(objects.c.uid).where(objects.c.uid.in_(uids))))
+            new = {d: h for d, h in headers.items() if d not in here and h.uid not in ours}
+            conflicting = []
+            for digest, header in new.items():
+                if header.uid and header.uid in taken:
+                    conflicting.append(digest)
+                taken.add(header.uid)
+            if new:
+                rows = [_row(digest, header, now) for digest, header in new.items()]
+                connection.execute(insert(objects), rows)
+                _note_arrivals(connection, new, now)
+        return Indexed(tuple(new), tuple(conflicting))
+
+    def header(self, digest: str) -> Header:
+        """Return the header of an object."""
+        with self._database.reading() as connection:
+            stored = select(objects.c.header).where(objects.c.digest == digest)
+            return self._load(digest, connection.execute(stored).scalar_one())
+
+    def last_arrivals(self, study_uids: Collection[str]) -> dict[str, float]:
+        """Return when each study last got a new object."""
+        with self._database.reading() as connection:
+            rows = connection.execute(select(studies).where(studies.c.uid.in_(study_uids)))
+            return {row.uid: row.last_arrival for row in rows}
+
+    def series_in(self, study_uid: str) -> Collection[str]:
+        series = select(objects.c.series_uid).where(objects.c.is_image).distinct()
+        with self._database.reading() as connection:
+            return connection.scalars(series.where(objects.c.study_uid == study_uid)).all()
+
+    def series_named(self, series_uids: Collection[str], image_uids: Collection[str]) -> set[str]:
+        series = select(objects.c.series_uid).where(objects.c.is_image).distinct()
+        found = set[str]()
+        with self._database.reading() as connection:
+            for column, uids in ((objects.c.series_uid, series_uids), (objects.c.uid, image_uids)):
+                remaining = iter(uids)
+                while batch := list(islice(remaining, _LOOKED_UP_IMAGES)):
+                    found.update(connection.scalars(series.where(column.in_(batch))))
+        return found
+
+    def headers(self, series_uid: str) -> Sequence[Header]:
+        images = select(objects.c.digest, objects.c.header).where(objects.c.is_image)
+        with self._database.reading() as connection:
+            rows = connection.execute(images.where(objects.c.series_uid == series_uid))
+            return [self._load(digest, stored) for digest, stored in rows]
+
+    def _load(self, digest: str, stored: str) -> Header:
+        return replace(_HEADER.validate_json(stored), path=self._files.path(digest))
+
+
+class WatchingIndex(Index):
+    """An index that has an outline object measured again when what it looked for arrives."""
+
+    def __init__(self, database: Database, files: FileStore, digest: str) -> None:
+        super().__init__(database, files)
+        self._digest = digest
+
+    def series_named(self, series_uids: Collection[str], image_uids: Collection[str]) -> set[str]:
+        # A few images are enough: the first of them to arrive gives away their series.
+        sample = sorted(image_uids)[:: max(len(image_uids) // _WATCHED_IMAGES, 1)]
+        self._watch([*islice(series_uids, _LOOKED_UP_IMAGES), *sample])
+        found = super().series_named(series_uids, image_uids)
+        self._watch(found.difference(series_uids))
+        return found
+
+    def _watch(self, uids: Collection[str]) -> None:
+        if uids:
+            with self._database.writing() as connection:
+                rows = [{"uid": uid, "digest": self._digest} for uid in uids]
+                connection.execute(upsert(watches).on_conflict_do_nothing(), rows)
+
+
+def _row(digest: str, header: Header, now: float) -> dict[str, object]:
+    return {
+        "digest": digest,
+        "uid": header.uid,
+        "study_uid": header.study_uid,
+        "series_uid": header.series_uid,
+        "is_image": header.image is not None,
+        "problem": header.problem,
+        "header": _HEADER.dump_json(replace(header, path=Path()), exclude_defaults=True).decode(),
+        "received_at": now,
+    }
+
+
+def _note_arrivals(connection: Connection, new: Mapping[str, Header], now: float) -> None:
+    arrival = upsert(studies).on_conflict_do_update(["uid"], set_={"last_arrival": now})
+    study_uids = {header.study_uid for header in new.values()}
+    connection.execute(arrival, [{"uid": uid, "last_arrival": now} for uid in study_uids])
+    uids = {uid for h in new.values() if h.image for uid in (h.uid, h.series_uid, h.study_uid)}
+    watching = select(watches.c.digest).where(watches.c.uid.in_(uids))
+    changed = update(outlines).where(outlines.c.digest.in_(watching))
+    changed = changed.values(changes=outlines.c.changes + 1)
+    numbers = list(connection.scalars(changed.returning(outlines.c.patient)))
+    for digest, header in new.items():
+        if header.kind is Kind.OUTLINES:
+            numbers.append(patient_number(connection, header.patient.id))
+            connection.execute(
+                insert(outlines).values(digest=digest, patient=numbers[-1], changes=0)
+            )
+            connection.execute(insert(watches).values(uid=header.study_uid, digest=digest))
+    reassess(connection, numbers)

@@ -1,0 +1,96 @@
+"""What remains to be done. This table is the truth; the queue only carries it to the workers."""
+
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, Connection, case, delete, func, or_, select, update
+
+from dicomnode.archive.database import Database, upsert
+from dicomnode.archive.tables import jobs
+
+_LONGEST_BACK_OFF_S = 30.0
+
+
+class JobKind(StrEnum):
+    """The subject of ASSESS is a patient's number, and that of DELIVER a destination."""
+
+    ASSESS = "assess"
+    DELIVER = "deliver"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Work that may be asked for many times, and repeated without harm."""
+
+    kind: JobKind
+    subject: str
+
+
+def request(connection: Connection, job: Job, at: float | None = None) -> None:
+    """Ask for a job, in the transaction that makes it necessary. The earliest time wins."""
+    due_at = time.time() if at is None else at
+    row = {"queued": False, "running": False, "failures": 0, "due_at": due_at}
+    earliest = case((jobs.c.due_at < due_at, jobs.c.due_at), else_=due_at)
+    connection.execute(
+        upsert(jobs)
+        .values(kind=job.kind, subject=job.subject, **row)
+        .on_conflict_do_update(index_elements=["kind", "subject"], set_={"due_at": earliest})
+    )
+
+
+def _is(job: Job) -> ColumnElement[bool]:
+    return (jobs.c.kind == job.kind) & (jobs.c.subject == job.subject)
+
+
+class Jobs:
+    """The life of a job: due, queued, running, and then gone or due again."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def recover(self) -> None:
+        """Make due at once whatever was queued, running or backing off when the node stopped."""
+        unfinished = or_(jobs.c.queued, jobs.c.running, jobs.c.failures > 0)
+        with self._database.writing() as connection:
+            reset = update(jobs).values(queued=False, running=False, due_at=time.time())
+            connection.execute(reset.where(unfinished))
+
+    def next_due(self) -> float | None:
+        """Return when the next job that is not queued falls due."""
+        with self._database.reading() as connection:
+            due_at = connection.scalar(select(func.min(jobs.c.due_at)).where(~jobs.c.queued))
+        return None if due_at is None else float(due_at)
+
+    def claim(self) -> list[Job]:
+        """Mark the jobs that are due as queued, and return them."""
+        due = update(jobs).where(~jobs.c.queued, jobs.c.due_at <= time.time()).values(queued=True)
+        with self._database.writing() as connection:
+            rows = connection.execute(due.returning(jobs.c.kind, jobs.c.subject))
+            return [Job(JobKind(kind), subject) for kind, subject in rows]
+
+    def begin(self, job: Job) -> None:
+        """Note that a job runs. Whatever asks for it from now on asks for another run."""
+        with self._database.writing() as connection:
+            begun = update(jobs).values(queued=False, running=True, due_at=None)
+            connection.execute(begun.where(_is(job)))
+
+    def finish(self, job: Job, again_at: float | None = None) -> None:
+        """Note that a job is done, for good or until the given time."""
+        with self._database.writing() as connection:
+            done = update(jobs).values(running=False, failures=0, error=None)
+            connection.execute(done.where(_is(job)))
+            if again_at is not None:
+                request(connection, job, again_at)
+            connection.execute(delete(jobs).where(_is(job), jobs.c.due_at.is_(None)))
+
+    def fail(self, job: Job, error: str) -> bool:
+        """Have a job tried again after a growing pause. Tell whether the error is a new one."""
+        with self._database.writing() as connection:
+            before = connection.execute(select(jobs.c.failures, jobs.c.error).where(_is(job)))
+            failures, last_error = before.first() or (0, None)
+            pause_s = min(2.0 ** min(failures, 10) / 2, _LONGEST_BACK_OFF_S)
+            request(connection, job, time.time() + pause_s)
+            failed = update(jobs).values(running=False, failures=failures + 1, error=error)
+            connection.execute(failed.where(_is(job)))
+        return bool(error != last_error)

@@ -1,0 +1,92 @@
+"""Each outline object's measurement, kept so that a new visit does not measure the old ones.
+
+These are a cache of what the files hold. One that other code made is not read, but made again.
+"""
+
+import hashlib
+import pickle
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, or_, select, update
+
+from dicomnode.archive.database import Database
+from dicomnode.archive.index import patient_number, reassess
+from dicomnode.archive.tables import outlines, patients
+from dicomnode.followup.measured import MeasuredObject
+
+_MEASURING_PACKAGES = ("core", "imaging", "read", "followup")
+
+
+@dataclass(frozen=True, slots=True)
+class Unmeasured:
+    """An outline object, and the count of changes that its next measurement will have seen."""
+
+    digest: str
+    changes: int
+
+
+class Measurements:
+    """Measurements by patient number."""
+
+    def __init__(self, database: Database, root: Path) -> None:
+        self._database = database
+        self._root = root
+
+    @cached_property
+    def _method(self) -> str:
+        """Name the code that measures, and the folder whose paths a measurement holds."""
+        method = hashlib.sha256(bytes(self._root))
+        for package in _MEASURING_PACKAGES:
+            for source in sorted((Path(__file__).parents[1] / package).glob("*.py")):
+                method.update(source.read_bytes())
+        return method.hexdigest()
+
+    def _is_stale(self) -> ColumnElement[bool]:
+        return or_(
+            outlines.c.measured_at.is_distinct_from(outlines.c.changes),
+            outlines.c.measured_by.is_distinct_from(self._method),
+        )
+
+    def unmeasured(self, patient: int) -> list[Unmeasured]:
+        """Return the patient's objects that are new, or whose images have changed."""
+        stale = select(outlines.c.digest, outlines.c.changes).where(self._is_stale())
+        with self._database.reading() as connection:
+            rows = connection.execute(stale.where(outlines.c.patient == patient))
+            return [Unmeasured(*row) for row in rows]
+
+    def save(self, outline: Unmeasured, measured: MeasuredObject) -> bool:
+        """Keep a measurement under the patient of its images. Tell whether it failed anew."""
+        this = outlines.c.digest == outline.digest
+        with self._database.writing() as connection:
+            before = connection.execute(
+                select(outlines.c.patient, outlines.c.failure).where(this)
+            ).one()
+            patient = patient_number(connection, measured.patient.id)
+            saved = update(outlines).values(
+                patient=patient,
+                measured_at=outline.changes,
+                measured_by=self._method,
+                measurement=pickle.dumps(measured),
+                failure=measured.failure,
+            )
+            connection.execute(saved.where(this))
+            reassess(connection, {patient} - {before.patient})
+        return measured.failure not in (None, before.failure)
+
+    def of(self, patient: int) -> list[MeasuredObject] | None:
+        """Return all of a patient's measurements, or None if any is out of date."""
+        stored = select(outlines.c.measurement, self._is_stale())
+        with self._database.reading() as connection:
+            rows = connection.execute(stored.where(outlines.c.patient == patient)).all()
+        if any(stale for _, stale in rows):
+            return None
+        return [pickle.loads(measurement) for measurement, _ in rows]
+
+    def hold(self, patient: int, reason: str | None) -> bool:
+        """Note why a patient waits for a person, or that they do not. Tell whether that is new."""
+        changed = update(patients).where(patients.c.held.is_distinct_from(reason))
+        with self._database.writing() as connection:
+            held = changed.where(patients.c.id == patient).values(held=reason)
+            return connection.execute(held).rowcount > 0

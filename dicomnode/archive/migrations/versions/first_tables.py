@@ -1,0 +1,112 @@
+"""Create the tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "1"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "jobs",
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("queued", sa.Boolean(), nullable=False),
+        sa.Column("running", sa.Boolean(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("kind", "subject", name=op.f("pk_jobs")),
+    )
+    op.create_index(op.f("ix_jobs_due_at"), "jobs", ["due_at"], unique=False)
+    op.create_table(
+        "objects",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("series_uid", sa.Text(), nullable=False),
+        sa.Column("is_image", sa.Boolean(), nullable=False),
+        sa.Column("problem", sa.Text(), nullable=True),
+        sa.Column("header", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_objects")),
+    )
+    op.create_index(
+        "ix_objects_problem",
+        "objects",
+        ["received_at"],
+        unique=False,
+        sqlite_where=sa.text("problem IS NOT NULL"),
+        postgresql_where=sa.text("problem IS NOT NULL"),
+    )
+    op.create_index(op.f("ix_objects_series_uid"), "objects", ["series_uid"], unique=False)
+    op.create_index(op.f("ix_objects_study_uid"), "objects", ["study_uid"], unique=False)
+    op.create_index(op.f("ix_objects_uid"), "objects", ["uid"], unique=False)
+    op.create_table(
+        "patients",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("held", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_patients")),
+        sa.UniqueConstraint("patient_id", name=op.f("uq_patients_patient_id")),
+    )
+    op.create_table(
+        "studies",
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("last_arrival", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("uid", name=op.f("pk_studies")),
+    )
+    op.create_table(
+        "outlines",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("changes", sa.Integer(), nullable=False),
+        sa.Column("measured_at", sa.Integer(), nullable=True),
+        sa.Column("measured_by", sa.Text(), nullable=True),
+        sa.Column("measurement", sa.LargeBinary(), nullable=True),
+        sa.Column("failure", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["digest"], ["objects.digest"], name=op.f("fk_outlines_digest")),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_outlines_patient")),
+        sa.PrimaryKeyConstraint("digest", name=op.f("pk_outlines")),
+    )
+    op.create_index(op.f("ix_outlines_patient"), "outlines", ["patient"], unique=False)
+    op.create_table(
+        "results",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("report_study_uid", sa.Text(), nullable=False),
+        sa.Column("study_digest", sa.Text(), nullable=False),
+        sa.Column("slot", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("sop_class_uid", sa.Text(), nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("series_uid", sa.Text(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("issued_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_results_patient")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_results")),
+        sa.UniqueConstraint("series_uid", "revision", name=op.f("uq_results_series_uid")),
+        sa.UniqueConstraint("uid", name=op.f("uq_results_uid")),
+    )
+    op.create_index(op.f("ix_results_patient"), "results", ["patient"], unique=False)
+    op.create_table(
+        "deliveries",
+        sa.Column("result", sa.Integer(), nullable=False),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.Column("tried_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["result"], ["results.id"], name=op.f("fk_deliveries_result")),
+        sa.PrimaryKeyConstraint("result", "destination", name=op.f("pk_deliveries")),
+    )
+    op.create_index(op.f("ix_deliveries_state"), "deliveries", ["state"], unique=False)
+    op.create_table(
+        "watches",
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["digest"], ["outlines.digest"], name=op.f("fk_watches_digest")),
+        sa.PrimaryKeyConstraint("uid", "digest", name=op.f("pk_watches")),
+    )

@@ -1,0 +1,126 @@
+"""The tables. Change them only together with a migration; times are seconds since 1970.
+
+`objects`, `studies`, `outlines` and `watches` can be made again from the files. `results` and
+`deliveries` cannot.
+"""
+
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+objects = Table(
+    "objects",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("uid", Text, nullable=False, index=True),
+    Column("study_uid", Text, nullable=False, index=True),
+    Column("series_uid", Text, nullable=False, index=True),
+    Column("is_image", Boolean, nullable=False),
+    Column("problem", Text),
+    Column("header", Text, nullable=False),
+    Column("received_at", Double, nullable=False),
+)
+Index(
+    "ix_objects_problem",
+    objects.c.received_at,
+    sqlite_where=objects.c.problem.is_not(None),
+    postgresql_where=objects.c.problem.is_not(None),
+)
+
+studies = Table(
+    "studies",
+    metadata,
+    Column("uid", Text, primary_key=True),
+    Column("last_arrival", Double, nullable=False),
+)
+
+# A row is one Patient ID, whatever its issuers: the unit of work, and what logs name by number.
+patients = Table(
+    "patients",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("patient_id", Text, nullable=False, unique=True),
+    Column("held", Text),
+)
+
+# `changes` counts what has happened to an object's images, and `measured_at` is the count that
+# the measurement saw.
+outlines = Table(
+    "outlines",
+    metadata,
+    Column("digest", ForeignKey("objects.digest"), primary_key=True),
+    Column("patient", ForeignKey("patients.id"), nullable=False, index=True),
+    Column("changes", Integer, nullable=False),
+    Column("measured_at", Integer),
+    Column("measured_by", Text),
+    Column("measurement", LargeBinary),
+    Column("failure", Text),
+)
+
+# The studies, series and images whose arrival changes an outline object's measurement.
+watches = Table(
+    "watches",
+    metadata,
+    Column("uid", Text, primary_key=True),
+    Column("digest", ForeignKey("outlines.digest"), primary_key=True),
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("patient", ForeignKey("patients.id"), nullable=False, index=True),
+    Column("report_study_uid", Text, nullable=False),
+    Column("study_digest", Text, nullable=False),
+    Column("slot", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("uid", Text, nullable=False, unique=True),
+    Column("sop_class_uid", Text, nullable=False),
+    Column("study_uid", Text, nullable=False),
+    Column("series_uid", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("issued_at", Double, nullable=False),
+    UniqueConstraint("series_uid", "revision"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("result", ForeignKey("results.id"), primary_key=True),
+    Column("destination", Text, primary_key=True),
+    Column("state", Text, nullable=False, index=True),
+    Column("detail", Text),
+    Column("tried_at", Double),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("due_at", Double, index=True),
+    Column("queued", Boolean, nullable=False),
+    Column("running", Boolean, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("error", Text),
+)

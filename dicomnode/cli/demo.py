@@ -1,0 +1,31 @@
+"""`dicomnode demo`: see the whole job done on a generated patient."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dicomnode.cli.output import fail
+from dicomnode.cli.terminal import print_paragraph, print_table
+
+
+def demo(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", file_okay=False, help="Where to leave scans and results.")
+    ] = Path("dicomnode-demo"),
+) -> None:
+    """Send a generated patient through a node to a small PACS, and show the verdict."""
+    from dicomnode.demo.run import DemoError, run_demo
+
+    try:
+        reports = run_demo(out, typer.echo)
+    except DemoError as error:
+        fail(str(error))
+    typer.echo("\nThe reports, as read back from the PACS:")
+    for report in reports:
+        typer.echo()
+        print_paragraph(report.conclusion, f"{report.date}  ")
+        rows = ((each.name, f"{each.volume_mm3 or 0:,.0f}", each.label) for each in report.lesions)
+        print_table(["Lesion", ">Volume mm³", "Label in the viewer"], rows)
+    typer.echo(f"\nThe scans are in {out / 'scans'}, and the SRs and SEGs in {out / 'results'}.")
+    typer.echo(f"For every number, run: dicomnode assess {out / 'scans'}")

@@ -1,0 +1,67 @@
+"""`dicomnode measure`: the size of every outline, lesion or not."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from dicomnode.cli.options import PathsArgument
+from dicomnode.cli.output import JsonOption, print_json
+from dicomnode.cli.problems import Problem, end_with, problems_in
+from dicomnode.cli.terminal import print_paragraph, print_table, progress
+
+if TYPE_CHECKING:
+    from dicomnode.followup.survey import Survey, SurveyedOutline
+
+
+def measure(paths: PathsArgument, as_json: JsonOption = False) -> None:
+    """Measure every outline in SEG and RTSTRUCT files.
+
+    Give the images too where you have them: they tell the true step between slices.
+    """
+    from dicomnode.followup.folders import survey_paths
+
+    surveys, contents = survey_paths(paths, progress)
+    problems: list[Problem] = [
+        {"file": str(each.header.path), "reason": each.failure} for each in surveys if each.failure
+    ]
+    problems += problems_in(contents)
+    if as_json:
+        outlines = [_as_json(each, outline) for each in surveys for outline in each.outlines]
+        print_json({"outlines": outlines, "failed": problems})
+    else:
+        for each in surveys:
+            if each.outlines:
+                _show(each)
+    end_with(problems)
+
+
+def _as_json(survey: "Survey", outline: "SurveyedOutline") -> dict[str, object]:
+    from dicomnode.results.document import measures_document, notes_document
+
+    return {
+        "file": str(survey.header.path),
+        "number": outline.description.number,
+        "label": outline.description.label,
+        "kind": outline.kind,
+        "tracking_uid": outline.description.tracking_uid or None,
+        **measures_document(outline.measures),
+        "notes": notes_document([*survey.notes, *outline.notes]),
+    }
+
+
+def _show(survey: "Survey") -> None:
+    print_paragraph(str(survey.header.path), bold=True)
+    sizes = (">Volume\nmm³", ">Effective\ndiameter mm", ">Long\naxis mm", ">Short\naxis mm")
+    print_table([">No.", "Label", "Kind", *sizes], map(_row, survey.outlines))
+    notes = [*survey.notes, *(note for outline in survey.outlines for note in outline.notes)]
+    for note in dict.fromkeys(notes):
+        print_paragraph(note.text, " Note: ")
+    typer.echo()
+
+
+def _row(outline: "SurveyedOutline") -> list[str]:
+    row = [str(outline.description.number), outline.description.label, outline.kind.value]
+    if sizes := outline.measures:
+        lengths = (sizes.effective_diameter_mm, sizes.long_axis_mm, sizes.short_axis_mm)
+        row += [f"{sizes.volume_mm3:,.2f}", *(f"{length:.1f}" for length in lengths)]
+    return row

@@ -1,0 +1,62 @@
+"""`dicomnode serve`: run the node."""
+
+from typing import Annotated
+
+import typer
+
+from dicomnode.cli.options import ConfigOption, DataOption, ProfileOption, settings_from
+from dicomnode.cli.output import fail
+
+
+def serve(
+    config: ConfigOption = None,
+    data: DataOption = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", help="The DICOM port.  [default: 11112]")
+    ] = None,
+    ae_title: Annotated[
+        str | None, typer.Option(metavar="AE", help="The node's AE title.  [default: DICOMNODE]")
+    ] = None,
+    send_to: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AE@HOST:PORT", help="Where results go. May be repeated."),
+    ] = None,
+    settle: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS", help="How long to wait for more of a study.  [default: 30]"
+        ),
+    ] = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Receive scans and outlines over DICOM, and send results back."""
+    import logging
+    import signal
+    import threading
+
+    settings = settings_from(
+        config,
+        data=data,
+        port=port,
+        ae_title=ae_title,
+        send_to=send_to,
+        settle=settle,
+        profile=profile,
+    )
+    from dicomnode.node.logs import log_to_stderr
+    from dicomnode.node.node import Node, StartError
+
+    log_to_stderr()
+    log, stop = logging.getLogger("dicomnode"), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    try:
+        with Node(settings) as node:
+            log.info("Listening as %s on %s:%d.", settings.ae_title, settings.host, node.port)
+            kept = f"are kept in {node.archive.root / 'results'}"
+            sent = f"go to {', '.join(settings.destinations)}, and {kept}"
+            log.info("Results %s.", sent if settings.send_to else f"{kept}; --send-to sends them")
+            stop.wait()
+    except StartError as error:
+        fail(str(error))
+    log.info("Stopped.")

@@ -1,0 +1,87 @@
+"""Run a node and a small PACS on this machine, and send the generated patient through them."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dicomnode.archive.files import FileStore
+from dicomnode.demo.phantom import write_demo_patient
+from dicomnode.network.listener import Listener
+from dicomnode.network.peer import Peer
+from dicomnode.network.sender import Verdict, send
+from dicomnode.node.node import Node, StartError
+from dicomnode.node.settings import Settings
+from dicomnode.read.index import read_header
+from dicomnode.read.report import Reported, read_reported
+
+_LOOPBACK = "127.0.0.1"
+_SETTLE_S = 1.0
+_PATIENCE_S = 120.0
+
+
+class DemoError(Exception):
+    """The demo could not finish. The message says why."""
+
+
+class _Pacs:
+    """Receives results, and files them by study date."""
+
+    def __init__(self, scratch: Path, folder: Path) -> None:
+        self._arrived = threading.Event()
+        self._store = FileStore(scratch, self._arrived.set)
+        self._folder = folder
+        self.listener = Listener(self._store, host=_LOOPBACK, port=0, ae_title="DEMOPACS")
+
+    def next_report(self) -> Path:
+        """Wait for an SR, filing whatever comes before it."""
+        deadline = time.monotonic() + _PATIENCE_S
+        while time.monotonic() < deadline:
+            self._arrived.clear()
+            for digest in self._store.arrivals(100):
+                self._store.file_away([digest])
+                self._store.dismiss([digest])
+                header = read_header(self._store.path(digest))
+                path = self._folder / str(header.date) / f"{header.modality.lower()}.dcm"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(header.path.read_bytes())
+                if header.modality == "SR":
+                    return path
+            self._arrived.wait(1)
+        raise DemoError(f"No report reached the PACS within {_PATIENCE_S:.0f} s.")
+
+
+def run_demo(out: Path, say: Callable[[str], None]) -> list[Reported]:
+    """Leave the scans and what the PACS received in `out`, and return its reports."""
+    say("Generating three chest CTs of a synthetic patient, with their outlines ...")
+    visits = write_demo_patient(out / "scans")
+    reports = []
+    with ExitStack() as running:
+        scratch = Path(running.enter_context(TemporaryDirectory(prefix="dicomnode-demo-")))
+        pacs = _Pacs(scratch / "pacs", out / "results")
+        pacs.listener.start()
+        running.callback(pacs.listener.stop)
+        destination = Peer("DEMOPACS", _LOOPBACK, pacs.listener.port)
+        # Not from the environment, where a real node's settings may name a real PACS.
+        settings = Settings.model_construct(
+            data=scratch / "node", port=0, send_to=(destination,), settle=_SETTLE_S, workers=1
+        )
+        try:
+            node = running.enter_context(Node(settings))
+        except StartError as error:
+            raise DemoError(str(error)) from error
+        address = Peer(settings.ae_title, _LOOPBACK, node.port)
+        say(f"The node is {address}, and sends results to the PACS {destination}.")
+        for visit in visits:
+            outcomes = send(address, visit.files, ae_title="DEMOCT")
+            if refused := [each for each in outcomes if each.verdict is not Verdict.STORED]:
+                raise DemoError(f"The node did not take the scan: {refused[0].detail}.")
+            sent_at = time.monotonic()
+            reports.append(read_reported(pacs.next_report()))
+            say(
+                f"{visit.scan.day}: sent {len(visit.images)} slices and a SEG; the report was in "
+                f"the PACS {time.monotonic() - sent_at:.1f} s later."
+            )
+    return reports

@@ -1,0 +1,115 @@
+"""What worker processes do. Each task takes IDs only, and may be repeated without harm."""
+
+import logging
+import time
+from collections.abc import Sequence
+from datetime import datetime
+
+from dicomnode.archive.archive import Archive
+from dicomnode.archive.measurements import Unmeasured
+from dicomnode.core.profile import PROFILES
+from dicomnode.followup.assessment import Report
+from dicomnode.followup.catalogue import Catalogue
+from dicomnode.followup.issued import Issued
+from dicomnode.followup.measured import MeasuredObject, measure_object
+from dicomnode.followup.patients import assess_patients
+from dicomnode.followup.readiness import ready_at
+from dicomnode.followup.reports import reports_of
+from dicomnode.node.settings import Settings
+from dicomnode.read.errors import UnreadableError
+from dicomnode.read.header import Header, Kind
+from dicomnode.read.index import describe_class, read_header
+from dicomnode.results.errors import UnpublishableError
+from dicomnode.results.publish import publish
+
+_log = logging.getLogger(__name__)
+
+
+class Tasks:
+    """The work of one process on the archive."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._archive = Archive(settings.data)
+
+    def index(self, digests: Sequence[str], problem: str | None = None) -> None:
+        """Move arrivals into the index. Given a problem, record that instead of reading them."""
+        files = self._archive.files
+        files.file_away(digests)
+        paths = {digest: files.path(digest) for digest in digests}
+        headers = {
+            d: Header(p, problem=problem) if problem else read_header(p) for d, p in paths.items()
+        }
+        indexed = self._archive.index.add(headers)
+        files.dismiss(digests)
+        for digest in indexed.conflicting:
+            _log.warning(
+                "Object %s has the UID of another, with other content. Both are kept.", digest
+            )
+        for digest in indexed.new:
+            header = headers[digest]
+            if header.problem or not header.sop_class_uid:
+                _log.error(
+                    "Object %s cannot be used. %s", digest, header.problem or "It is not DICOM."
+                )
+            elif header.kind is Kind.OTHER:
+                kind = describe_class(header.sop_class_uid)
+                _log.info("Object %s is kept but not used: %s is not supported.", digest, kind)
+            elif header.kind is Kind.OUTLINES:
+                _log.info("Received %s %s.", header.modality, digest)
+
+    def measure(self, outline: Unmeasured, failure: str | None = None) -> None:
+        """Measure an outline object. Given a failure, record that instead."""
+        index = self._archive.index_for(outline.digest)
+        header = index.header(outline.digest)
+        measured = (
+            MeasuredObject(header, failure) if failure else measure_object(header, Catalogue(index))
+        )
+        if self._archive.measurements.save(outline, measured):
+            _log.warning("Could not evaluate %s as yet. %s", outline.digest, measured.failure)
+
+    def report(self, patient: int) -> float | None:
+        """Issue what is new in a patient's assessment. Return when to look again, if ever."""
+        archive, settings = self._archive, self._settings
+        objects = archive.measurements.of(patient)
+        if objects is None:
+            return time.time()
+        assessments = assess_patients(objects, PROFILES[settings.profile], settings.local_issuer)
+        held = next((each.held for each in assessments if each.held), None)
+        if archive.measurements.hold(patient, held) and held:
+            _log.warning("Patient number %d is held for a person. %s", patient, held)
+        history = archive.outbox.history(patient)
+        arrivals = archive.index.last_arrivals({each.study.uid for each in objects})
+        settled_at = {uid: arrival + settings.settle for uid, arrival in arrivals.items()}
+        catalogue, waits = Catalogue(archive.index), []
+        # The latest visit first: it is the one that someone is waiting for.
+        for report in reversed(reports_of(*assessments, issued=history.slots)):
+            if (due_at := ready_at(report, objects, settled_at)) > time.time():
+                waits.append(due_at)
+            elif not self._issue(
+                patient, report, catalogue, history.issued.get((report.study.uid, report.slot), ())
+            ):
+                return time.time()
+        return min(waits, default=None)
+
+    def _issue(
+        self, patient: int, report: Report, catalogue: Catalogue, earlier: Sequence[Issued]
+    ) -> bool:
+        """Issue a report if it says anything new. Tell whether its measurements still stand."""
+        try:
+            made = publish(report, catalogue.stack_of, earlier, datetime.now())
+        except (UnpublishableError, UnreadableError) as error:
+            _log.error("No result can be made for a study of patient number %d. %s", patient, error)
+            return True
+        if not made:
+            return True
+        if self._archive.measurements.unmeasured(patient):
+            return False
+        files = {result.issued: result.data for result in made}
+        self._archive.outbox.issue(patient, report, files, self._settings.destinations)
+        for issued in files:
+            kind = issued.kind.upper()
+            _log.info(
+                "Issued %s revision %d for patient number %d.", kind, issued.revision, patient
+            )
+        return True

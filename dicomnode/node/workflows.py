@@ -1,0 +1,96 @@
+"""Durable queues, with one job at a time for each subject. All use of DBOS is here."""
+
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from dbos import DBOS, SetEnqueueOptions
+
+from dicomnode.archive.database import sqlite_engine
+from dicomnode.archive.jobs import Job, JobKind
+
+# By default DBOS derives these from the code and the run, and then strands unfinished jobs.
+_APPLICATION_VERSION = "1"
+_EXECUTOR_ID = "node"
+_POLL_S = 0.5
+_WAKE_AFTER_S = (0.01, 0.06)
+_FORGET_AT_ONCE = 500
+
+_perform: Callable[[Job], None]
+
+
+@DBOS.step(name="perform")
+def _step(kind: str, subject: str) -> None:
+    _perform(Job(JobKind(kind), subject))
+
+
+@DBOS.workflow(name="job", max_recovery_attempts=None)
+def _workflow(kind: str, subject: str) -> None:
+    _step(kind, subject)
+    # DBOS frees this job's place after it returns, and would notice only at its next poll.
+    for delay_s in _WAKE_AFTER_S:
+        timer = threading.Timer(delay_s, _wake, [kind])
+        timer.daemon = True
+        timer.start()
+
+
+def _wake(queue: str) -> None:
+    with _lock:
+        if _running.is_set():
+            DBOS.wake_queue(queue)
+
+
+_lock = threading.Lock()
+_running = threading.Event()
+
+
+class Workflows:
+    """A queue for each kind of job, so that a PACS that is away holds up no patient."""
+
+    def __init__(
+        self, folder: Path, concurrency: Mapping[JobKind, int], perform: Callable[[Job], None]
+    ) -> None:
+        global _perform
+        _perform = perform
+        engine = sqlite_engine(folder / "queue.sqlite", own_transactions=False)
+        DBOS(
+            config={
+                "name": "dicomnode",
+                "system_database_url": str(engine.url),
+                "system_database_engine": engine,
+                "application_version": _APPLICATION_VERSION,
+                "executor_id": _EXECUTOR_ID,
+                "log_level": "ERROR",
+            }
+        )
+        DBOS.launch()
+        self._queues = {
+            kind: DBOS.register_queue(
+                kind.value,
+                worker_concurrency=most,
+                partition_concurrency=1,
+                polling_interval_sec=_POLL_S,
+                on_conflict="always_update",
+            )
+            for kind, most in concurrency.items()
+        }
+        _running.set()
+
+    def enqueue(self, job: Job) -> None:
+        """Queue a job behind any other of its subject."""
+        with SetEnqueueOptions(queue_partition_key=job.subject):
+            self._queues[job.kind].enqueue(_workflow, job.kind.value, job.subject)
+        _wake(job.kind.value)
+
+    def forget_finished(self) -> None:
+        """Drop the record of finished jobs, which the node's own tables make needless."""
+        while finished := DBOS.list_workflows(
+            status=["SUCCESS", "ERROR"], limit=_FORGET_AT_ONCE, load_input=False, load_output=False
+        ):
+            DBOS.delete_workflows([each.workflow_id for each in finished])
+
+    def close(self) -> None:
+        """Stop taking jobs."""
+        with _lock:
+            _running.clear()
+        DBOS.destroy()
