@@ -2,8 +2,13 @@
 
 import logging
 import traceback
+from pathlib import Path
 
 from dicomnode.archive.database import DatabaseError
+
+
+class DescribedError(Exception):
+    """An error in a worker, in the words of `describe`."""
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:
@@ -20,9 +25,8 @@ def describe(error: Exception) -> str:
     """Say what went wrong without quoting an unforeseen message, which may hold patient data."""
     if isinstance(error, OSError):
         return error.strerror or str(error)
-    if isinstance(error, DatabaseError):
+    if isinstance(error, DatabaseError | DescribedError):
         return str(error)
-    # From a worker, the traceback comes as the text of the cause.
-    lines = "".join(traceback.format_exception(error.__cause__ or error)).splitlines()
-    place = next((line for line in reversed(lines) if line.startswith('  File "')), "")
-    return f"{type(error).__name__} in {place.rpartition('/')[2].replace(chr(34), '')}"
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" in {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
+    return type(error).__name__ + place

@@ -72,8 +72,6 @@ class Node:
         concurrency = {JobKind.ASSESS: settings.workers, JobKind.DELIVER: len(settings.send_to) + 1}
         self._workflows = Workflows(archive.root, concurrency, self._perform)
         stack.callback(self._workflows.close)
-        self._workers.wait_until_warm()
-        self._indexer.wait_until_warm()
         self._repeat(stack, self._index_arrivals, self._arrived)
         self._repeat(stack, self._dispatch, self._job_asked_for)
         self._listener = Listener(

@@ -9,17 +9,16 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
-from dicomnode.node.logs import log_to_stderr
+from dicomnode.node.logs import DescribedError, describe, log_to_stderr
 from dicomnode.node.settings import Settings
 from dicomnode.node.tasks import Tasks
 
 _Arguments = ParamSpec("_Arguments")
 _Answer = TypeVar("_Answer")
-_tasks: Tasks  # of this process, if it is a worker
 
 
 class WorkerLostError(Exception):
@@ -28,16 +27,30 @@ class WorkerLostError(Exception):
 
 class _Worker:
     def __init__(self, settings: Settings) -> None:
+        # A plain fork would inherit the listening socket, and hold the port after a kill.
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__])
+        self._pipe, theirs = context.Pipe()
         level = logging.getLogger("dicomnode").level
-        self.executor = ProcessPoolExecutor(1, context, _prepare, (settings, level))
-        self.started = self.executor.submit(os.getpid)
+        self._process = context.Process(target=_work, args=(theirs, settings, level), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def call(self, message: object, seconds: float) -> Any:
+        try:
+            self._pipe.send(message)
+            if not self._pipe.poll(seconds):
+                raise WorkerLostError(f"took more than the limit of {seconds:g} s")
+            answer = self._pipe.recv()
+        except (EOFError, OSError):
+            raise WorkerLostError("crashed") from None
+        if isinstance(answer, DescribedError):
+            raise answer
+        return answer
 
     def kill(self) -> None:
-        for process in list((self.executor._processes or {}).values()):
-            process.kill()
-        self.executor.shutdown(cancel_futures=True)
+        self._process.kill()
+        self._process.join()
 
 
 class Workers:
@@ -51,11 +64,6 @@ class Workers:
         for place in range(count):
             self._idle.put(place)
 
-    def wait_until_warm(self) -> None:
-        """Return when every worker has loaded its libraries."""
-        for worker in self._all:
-            worker.started.result()
-
     def run(
         self,
         task: Callable[Concatenate[Tasks, _Arguments], _Answer],
@@ -65,22 +73,21 @@ class Workers:
         """Call a method of `Tasks` in a worker. If that is lost, a fresh one gets a second try."""
         place = self._idle.get()
         try:
-            for _ in range(2):
-                worker = self._all[place]
-                try:
-                    call = worker.executor.submit(_call, task, arguments, options)
-                    return call.result(self._settings.worker_seconds)
-                except BrokenProcessPool:
-                    fate = "crashed"
-                except TimeoutError:
-                    fate = f"took more than the limit of {self._settings.worker_seconds:g} s"
-                if self._closed:
-                    raise InterruptedError("The node is stopping.")
-                worker.kill()
-                self._all[place] = _Worker(self._settings)
-            raise WorkerLostError(fate)
+            with suppress(WorkerLostError):
+                return cast(_Answer, self._try(place, (task, arguments, options)))
+            return cast(_Answer, self._try(place, (task, arguments, options)))
         finally:
             self._idle.put(place)
+
+    def _try(self, place: int, message: object) -> Any:
+        try:
+            return self._all[place].call(message, self._settings.worker_seconds)
+        except WorkerLostError:
+            if self._closed:
+                raise InterruptedError("The node is stopping.") from None
+            self._all[place].kill()
+            self._all[place] = _Worker(self._settings)
+            raise
 
     def close(self) -> None:
         """End the workers at once. What they were doing is done again at the next start."""
@@ -89,8 +96,7 @@ class Workers:
             worker.kill()
 
 
-def _prepare(settings: Settings, log_level: int) -> None:
-    global _tasks
+def _work(pipe: "Connection[Any, Any]", settings: Settings, log_level: int) -> None:
     # Ctrl-C and service managers signal the whole group, but the node decides when workers end.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -100,14 +106,18 @@ def _prepare(settings: Settings, log_level: int) -> None:
         cap = settings.worker_memory_mb << 20
         resource.setrlimit(resource.RLIMIT_DATA, (cap if most < 0 else min(cap, most), most))
     log_to_stderr(log_level)
-    _tasks = Tasks(settings)
+    tasks = Tasks(settings)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            task, arguments, options = pipe.recv()
+            try:
+                answer = task(tasks, *arguments, **options)
+            except Exception as error:
+                answer = DescribedError(describe(error))
+            pipe.send(answer)
 
 
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _call(task: Callable[..., _Answer], arguments: Any, options: Any) -> _Answer:
-    return task(_tasks, *arguments, **options)

@@ -133,6 +133,6 @@ def test_everything_is_private_to_its_owner(root):
 def test_sweeping_removes_only_what_was_half_written(root):
     store = FileStore(root)
     digest = store.receive(b"", EXPLICIT, [b"data"])
-    (root / "tmp" / "left").touch()
+    (root / "tmp" / "left.dicomnode-draft").touch()
     store.sweep()
     assert files_under(root) == [root / "inbox" / f"{digest}.dcm"]

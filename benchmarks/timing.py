@@ -1,0 +1,55 @@
+"""Time things side by side: interleaved, and taking the best of several rounds."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+BASELINE = [sys.executable, Path(__file__).with_name("baseline.py")]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float | None = None
+
+    def __str__(self):
+        memory = f", {self.megabytes:.0f} MB" if self.megabytes else ""
+        return f"{self.seconds:.3g} s{memory}"
+
+
+@dataclass(frozen=True)
+class Row:
+    """`target` is the least ratio of the peer's time to ours that is wanted."""
+
+    work: str
+    ours: Cost
+    peer_name: str
+    peer: Cost
+    target: float | None = None
+
+    def __str__(self):
+        ratio = self.peer.seconds / self.ours.seconds
+        missed = " (missed)" if self.target and ratio < self.target else ""
+        target = f"{self.target:g}x{missed}" if self.target else ""
+        return f"| {self.work} | {self.ours} | {self.peer_name}: {self.peer} | {ratio:.3g}x | {target} |"
+
+
+def run(command, **options):
+    """Return the wall time and peak memory of a command, which must succeed."""
+    started = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, **options)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - started
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(seconds, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)))
+
+
+def best_of(rounds, *contenders):
+    """Call each contender in turn, so many times, and return the least cost of each."""
+    costs = [[contender() for contender in contenders] for _ in range(rounds)]
+    return [min(each, key=lambda cost: cost.seconds) for each in zip(*costs, strict=True)]

@@ -1,0 +1,27 @@
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from tests.nodes import dicomnode
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def test_the_demo_follows_response_and_progression_through_to_a_pacs(tmp_path):
+    finished = dicomnode("demo", cwd=tmp_path)
+    assert (finished.returncode, finished.stderr) == (0, "")
+    assert finished.stdout.index("partial response") < finished.stdout.index("progressive disease")
+    results = tmp_path / "dicomnode-demo/results"
+    assert len(list(results.glob("*/sr.dcm"))) == len(list(results.glob("*/seg.dcm"))) == 3
+
+
+def test_the_wheel_holds_every_file_of_both_packages(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, CHECKOUT]
+    subprocess.run(build, check=True, capture_output=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    files = [
+        path for name in ("dicomnode", "sr_templates") for path in (CHECKOUT / name).rglob("*.*")
+    ]
+    wanted = {path.relative_to(CHECKOUT).as_posix() for path in files if path.suffix != ".pyc"}
+    assert wanted <= set(zipfile.ZipFile(wheel).namelist())
