@@ -474,8 +474,9 @@ def write(folder, *objects):
         if not isinstance(each, Dataset):
             write(folder, *(each.images if isinstance(each, Series) else each))
             continue
-        syntax = each.file_meta.TransferSyntaxUID
-        each.file_meta.MediaStorageSOPInstanceUID = each.SOPInstanceUID
+        syntax = each.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
+        if each.file_meta:
+            each.file_meta.MediaStorageSOPInstanceUID = each.SOPInstanceUID
         pydicom.dcmwrite(
             Path(folder, f"{each.Modality}-{new_uid()}.dcm"),
             each,

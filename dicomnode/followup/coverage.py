@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from dicomnode.imaging.grid import GAP_FACTOR
+from dicomnode.imaging.grid import GAP_FACTOR, Floats
 from dicomnode.imaging.placing import corner_on_grid
 from dicomnode.imaging.region import Region
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.layout import LaidOut
 from dicomnode.read.source import Source
+from dicomnode.read.stack import Stack
 
 _STRAY_SHARE = 0.05
 
@@ -28,9 +29,7 @@ def cut_short(region: Region, shown: Region, source: Source) -> str | None:
     grid = source.stack.grid
     if region.lattice.is_parallel_to(grid.lattice):
         heights = np.array([s.patch.origin_mm for s in region.sections]) @ grid.lattice.normal
-        on_own_grid = not grid.on_slices(heights).any()
-        absent = grid.slabs.holding(heights) < 0 if on_own_grid else ~grid.on_slices(heights)
-        if source.missing and absent.any():
+        if source.missing and (grid.slabs.holding(heights) < 0).any():
             return "lies on slices that have not arrived"
     corners = np.array([corner_on_grid(section, grid) for section in shown.sections])
     stops = corners[:, 1:] + [section.patch.shape for section in shown.sections]
@@ -39,7 +38,7 @@ def cut_short(region: Region, shown: Region, source: Source) -> str | None:
     if at_side or first == 0 or last == len(grid) - 1:
         return "touches the edge of the scan"
     widest = np.diff(grid.slabs.offsets_mm[first - 1 : last + 2]).max() / grid.step_mm
-    if widest > GAP_FACTOR + 0.01 or (source.missing and widest > 1.5):
+    if widest > GAP_FACTOR + 0.01 or (source.missing and not no_slice_is_due(shown, source)):
         return "borders a gap in the scan"
     return None
 
@@ -49,15 +48,30 @@ def no_slice_is_due(shown: Region, source: Source) -> bool:
 
     While a series is arriving, the nearest slice at hand need not be the next one.
     """
-    stack, grid = source.stack, source.stack.grid
+    steps, strides = _steps_around(shown, source.stack)
+    return len(steps) > 0 and bool((strides == 1).all() or np.allclose(steps, 1, rtol=0.02))
+
+
+def lacks_a_neighbour(shown: Region, source: Source) -> bool:
+    """Tell whether the series' numbering and positions both skip a slice at a lesion's end."""
+    steps, strides = _steps_around(shown, source.stack)
+    skipped = (strides > 1) & (steps > 1.5)
+    return bool(skipped[:1].any() or skipped[-1:].any())
+
+
+def _steps_around(shown: Region, stack: Stack) -> tuple[Floats, Floats]:
+    """Return the steps from the slice before a lesion to the one after it, if both are there.
+
+    They are given as multiples of the step that the images state, and in instance numbers.
+    """
+    grid = stack.grid
     first, last = (corner_on_grid(shown.sections[end], grid)[0] for end in (0, -1))
     if first == 0 or last == len(grid) - 1:
-        return False
+        return np.empty(0), np.empty(0)
     around = stack.slices[first - 1 : last + 2]
-    if len({each.header.uid for each in around}) == 1:
-        return True
     image = around[0].image
-    stated_mm = image.spacing_between_slices_mm or image.acquisition.thickness_mm or 0.0
-    steps = np.diff(grid.slabs.offsets_mm[first - 1 : last + 2])
-    numbers = np.diff([each.image.instance_number or 0 for each in around])
-    return bool((np.abs(numbers) == 1).all() or np.allclose(steps, stated_mm, rtol=0.02))
+    stated_mm = image.spacing_between_slices_mm or image.acquisition.thickness_mm or np.nan
+    steps = np.diff(grid.slabs.offsets_mm[first - 1 : last + 2]) / stated_mm
+    if len({each.header.uid for each in around}) == 1:
+        return steps, np.ones(len(steps))
+    return steps, np.abs(np.diff([float(each.image.instance_number or 0) for each in around]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.followup.catalogue import Catalogue
-from dicomnode.followup.coverage import check_inside, cut_short, no_slice_is_due
+from dicomnode.followup.coverage import check_inside, cut_short, lacks_a_neighbour, no_slice_is_due
 from dicomnode.followup.scan import Scan, Study
 from dicomnode.imaging import pieces
 from dicomnode.imaging.diameters import measure
@@ -78,7 +78,8 @@ def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
         source = find_source(drawing, header, catalogue.candidates(drawing, header.study_uid))
         if source is None:
             with failing_alone():
-                drawing.trace(None)  # an object with no geometry has a more useful thing to say
+                # An object with no geometry has a more useful thing to say.
+                drawing.trace(None, lambda _: False)
             raise UnreadableError(
                 "The images that were outlined are missing. Send the CT, MR or PET series too."
             )
@@ -87,7 +88,7 @@ def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
             raise UnreadableError(f"The images have no {attribute_name('StudyDate')}.")
         scan = Scan.of(source.stack, date)
         with failing_alone():
-            findings, notes = _findings(lay_out(drawing, source), source)
+            findings, notes = _findings(lay_out(drawing, source, _is_lesion), source)
     except UnreadableError as error:
         return MeasuredObject(header, str(error), scan)
     if header.patient.id not in ("", scan.patient.id):
@@ -97,6 +98,12 @@ def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
         remark = f"{source.missing} of the images that the outlines refer to are missing."
         notes.append(Note(NoteCode.MISSING_IMAGES, remark))
     regions = [finding.region for finding in findings if finding.region]
+    if not source.missing and any(lacks_a_neighbour(region, source) for region in regions):
+        remark = (
+            "The series seems to lack a slice beside a lesion. The lesion's last slice stands for "
+            "half of that distance, so its volume may be inexact."
+        )
+        notes.append(Note(NoteCode.MISSING_IMAGES, remark))
     return MeasuredObject(
         header,
         None,
@@ -117,12 +124,16 @@ def measure_on(region: Region, grid: Grid | None, shown: Region | None = None) -
     return measure(region, shown if shown.sections else None)
 
 
+def _is_lesion(description: Description) -> bool:
+    return kind_of(description) is not LesionKind.OTHER
+
+
 def _findings(outlines: list[LaidOut], source: Source) -> tuple[list[Finding], list[Note]]:
     findings, notes, left_out = list[Finding](), list[Note](), list[str]()
     for outline in outlines:
         description = outline.description
         name = description.name
-        if kind_of(description) is LesionKind.OTHER:
+        if not _is_lesion(description):
             left_out.append(name)
             continue
         notes += outline.notes

@@ -7,6 +7,7 @@ between them, the border lies.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,23 +15,30 @@ from scipy import ndimage
 
 from dicomnode.imaging.grid import Floats, Lattice, as_point
 from dicomnode.imaging.measures import Axes, Chord, Measures
-from dicomnode.imaging.region import Region
+from dicomnode.imaging.region import Pixels, Region
 
 EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 _TIE_MM = 1e-6
 _FURTHEST_TIP = 1.5  # pixels beyond the outermost centre
 _LEAST_CONTRAST = 0.02  # keeps the border between the pixels that are in and those that are out
 _MOST_SAMPLES = 300
-_MOST_ROWS = 400
+_FEW_CORNERS = 24
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class _Island:
-    """One connected piece of one slice: how much of each pixel it fills, and which it holds."""
+    """One connected piece of one slice: which pixels it holds, and the values around them."""
 
     origin_mm: Floats
-    filled: Floats
     inside: NDArray[np.bool_]
+    pixels: Pixels
+    full: int
+
+    @cached_property
+    def filled(self) -> Floats:
+        """How much of each pixel it fills."""
+        own = self.inside | (self.pixels < self.full / 2)
+        return np.where(own, self.pixels / self.full, 0.0)
 
 
 def measure(region: Region, in_plane: Region | None = None) -> Measures:
@@ -44,18 +52,20 @@ def longest_axes(region: Region) -> Axes:
     """Return the axes of the connected piece, on any slice, that has the longest chord."""
     spacing = np.array(region.lattice.spacing_mm)
     span_mm, widest = 0.0, list[tuple[_Island, Floats]]()
-    seen = set()
+    seen = set[object]()
     for island in _islands(region):
-        too_small = np.hypot(*(island.inside.shape * spacing)) < span_mm
-        if too_small or (look := (island.filled.shape, island.filled.tobytes())) in seen:
+        if np.hypot(*(island.inside.shape * spacing)) < span_mm:
             continue
-        seen.add(look)
         hull = _outermost_centres(island.inside) * spacing
         distances = np.hypot(*(axis[:, None] - axis for axis in hull.T))
+        if distances.max() < span_mm - _TIE_MM:
+            continue
         if distances.max() > span_mm + _TIE_MM:
-            span_mm, widest = float(distances.max()), []
-        pairs = np.argwhere(np.triu(distances >= span_mm - _TIE_MM))
-        widest += [(island, hull[pair]) for pair in pairs]
+            span_mm, widest, seen = float(distances.max()), [], set()
+        if (look := (island.pixels.shape, island.pixels.tobytes(), hull.tobytes())) not in seen:
+            seen.add(look)
+            pairs = np.argwhere(np.triu(distances >= span_mm - _TIE_MM))
+            widest += [(island, hull[pair]) for pair in pairs]
     # Equal spans are common on a lattice. Taking the best of them keeps mirror images equal.
     chords = [(island, *_long_chord(island, ends, spacing)) for island, ends in widest]
     longest_mm = max(length_mm for *_, length_mm in chords)
@@ -76,14 +86,12 @@ def _islands(region: Region) -> Iterator[_Island]:
     full = region.full if peak >= region.full / 2 else peak
     for section in by_area:
         pixels = section.patch.pixels
-        labels, _ = ndimage.label(pixels >= full / 2, EIGHT_NEIGHBOURS)
+        labels, _ = ndimage.label(pixels >= (full + 1) // 2, EIGHT_NEIGHBOURS)
         for label, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
             top, left = max(rows.start - 1, 0), max(columns.start - 1, 0)
             box = np.s_[top : rows.stop + 1, left : columns.stop + 1]
-            inside = labels[box] == label
-            filled = np.where(inside | (labels[box] == 0), pixels[box] / full, 0.0)
             origin = np.array([top, left]) @ region.lattice.steps_mm + section.patch.origin_mm
-            yield _Island(origin, filled, inside)
+            yield _Island(origin, labels[box] == label, pixels[box], full)
 
 
 def _outermost_centres(inside: NDArray[np.bool_]) -> Floats:
@@ -91,15 +99,19 @@ def _outermost_centres(inside: NDArray[np.bool_]) -> Floats:
     rows = np.flatnonzero(inside.any(axis=1))
     first = inside[rows].argmax(axis=1)
     last = inside.shape[1] - 1 - inside[rows, ::-1].argmax(axis=1)
-    wide = last > first
-    points = np.column_stack(
-        [np.concatenate([rows, rows[wide]]), np.concatenate([first, last[wide]])]
-    )
-    if len(rows) > _MOST_ROWS:
-        from scipy.spatial import ConvexHull  # slow to import, and only whole organs need it
+    left, right = _leftmost(rows, first), _leftmost(rows, -last) * (1, -1)
+    return np.unique(np.concatenate([left, right]) @ (1, 1j)).view(float).reshape(-1, 2)
 
-        points = points[ConvexHull(points, qhull_options="QJ").vertices]
-    return points.astype(float)
+
+def _leftmost(rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Thin out one side of an outline to points that bulge beyond their neighbours."""
+    while len(rows) > _FEW_CORNERS:
+        slopes = np.diff(columns) / np.diff(rows)
+        bulging = np.concatenate([[True], slopes[1:] > slopes[:-1], [True]])
+        if bulging.all():
+            break
+        rows, columns = rows[bulging], columns[bulging]
+    return np.column_stack([rows, columns])
 
 
 def _long_chord(island: _Island, ends_mm: Floats, spacing: Floats) -> tuple[Floats, float]:

@@ -98,10 +98,13 @@ class Slabs:
         below, above = (np.where(beside_gap, median, side) / 2 for side in (steps[:-1], steps[1:]))
         return cls(offsets_mm, below, above)
 
+    @cached_property
+    def _midpoints_mm(self) -> Floats:
+        return (self.offsets_mm[1:] + self.offsets_mm[:-1]) / 2
+
     def nearest(self, offsets_mm: ArrayLike) -> NDArray[np.intp]:
         """Return the index of the plane nearest to each offset."""
-        midpoints = (self.offsets_mm[1:] + self.offsets_mm[:-1]) / 2
-        return np.asarray(np.searchsorted(midpoints, np.asarray(offsets_mm)))
+        return np.asarray(np.searchsorted(self._midpoints_mm, np.asarray(offsets_mm)))
 
     def holding(self, offsets_mm: Floats) -> NDArray[np.intp]:
         """Return the index of the slab that holds each offset, or -1."""

@@ -132,7 +132,7 @@ def _near_groups(fragments: list[Region], apart_mm: float) -> list[list[int]]:
 
     lattice = fragments[0].lattice
     axes = np.vstack([lattice.steps_mm / np.array(lattice.spacing_mm)[:, None], lattice.normal])
-    corners = [fragment.corners_mm() @ axes.T for fragment in fragments]
+    corners = [fragment.corners_mm().reshape(-1, 3) @ axes.T for fragment in fragments]
     lows = np.array([corner.min(axis=0) for corner in corners])
     highs = np.array([corner.max(axis=0) for corner in corners])
 

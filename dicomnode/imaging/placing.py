@@ -14,15 +14,18 @@ def place(region: Region, grid: Grid) -> Region:
     """
     lattice, slabs = grid.lattice, grid.slabs
     corners = region.corners_mm()
-    heights = corners @ lattice.normal
-    flat = lattice.to_pixels(corners)
-    lowest, highest = flat.min(axis=0), flat.max(axis=0)
-    first, last = np.searchsorted(slabs.offsets_mm, [heights.min() - 1e-3, heights.max() + 1e-3])
+    heights, flat = corners @ lattice.normal, lattice.to_pixels(corners)
+    lowest, highest = flat.min(axis=1), flat.max(axis=1)
+    firsts = np.searchsorted(slabs.offsets_mm, heights.min(axis=1) - 1e-3)
+    lasts = np.searchsorted(slabs.offsets_mm, heights.max(axis=1) + 1e-3)
     patches = {}
-    for index in range(first, last):
+    for index in range(firsts.min(), lasts.max()):
+        if not (cutting := (firsts <= index) & (index < lasts)).any():
+            continue
         shift = lattice.to_pixels(grid.origins_mm[index])
-        start = np.maximum(np.floor(lowest - shift), 0)
-        stop = np.minimum(np.ceil(highest - shift) + 1, (grid.rows, grid.columns))
+        start = np.maximum(np.floor(lowest[cutting].min(axis=0) - shift), 0)
+        stop = np.ceil(highest[cutting].max(axis=0) - shift) + 1
+        stop = np.minimum(stop, (grid.rows, grid.columns))
         if (stop <= start).any():
             continue
         shape = (stop - start).astype(int)

@@ -98,20 +98,20 @@ class Region:
         return as_point(np.average(centres, axis=0, weights=weights))
 
     def corners_mm(self) -> Floats:
-        """Return the corners (n, 3) of the boxes that hold the sections."""
+        """Return the corners (sections, 8, 3) of the box that holds each section."""
         origins = np.array([section.patch.origin_mm for section in self.sections])
         shapes = np.array([section.patch.shape for section in self.sections])
         unit_square = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
         flat = (shapes[:, None] * unit_square - 0.5) @ self.lattice.steps_mm + origins[:, None]
         rises = (-self.slabs.below_mm, self.slabs.above_mm)
         faces = [flat + rise[:, None, None] * self.lattice.normal for rise in rises]
-        return np.concatenate(faces).reshape(-1, 3)
+        return np.concatenate(faces, axis=1)
 
     @cached_property
     def bounds_mm(self) -> tuple[Point, Point]:
         """The lowest and the highest corner of a box along the patient's axes that holds it."""
         corners = self.corners_mm()
-        return as_point(corners.min(axis=0)), as_point(corners.max(axis=0))
+        return as_point(corners.min(axis=(0, 1))), as_point(corners.max(axis=(0, 1)))
 
     def centres_mm(self) -> Floats:
         """Return the centres (n, 3) of the voxels that hold any of the region."""

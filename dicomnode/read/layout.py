@@ -1,20 +1,22 @@
 """Set an object's outlines on their images, as regions, refusing those that do not belong there."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dicomnode.core.notes import Note, NoteCode
-from dicomnode.imaging.grid import Floats, Grid, Lattice
+from dicomnode.imaging.grid import Floats, Grid, Lattice, Slabs, as_point
 from dicomnode.imaging.region import Patch, Region, Section
 from dicomnode.read.errors import UnreadableError, failing_alone
 from dicomnode.read.file import open_dicom
 from dicomnode.read.header import Header
-from dicomnode.read.outlines import Description, Drawing, Trace, Traced
+from dicomnode.read.outlines import Description, Drawing, Trace, Traced, Wanted
 from dicomnode.read.rtstruct import read_rtstruct
 from dicomnode.read.seg import read_seg
 from dicomnode.read.source import Source
-from dicomnode.read.steps import distinct, slabs_for
+from dicomnode.read.steps import Planes, distinct, slabs_for
 
 _SAMPLES_PER_SECTION = 64
 
@@ -45,9 +47,11 @@ def read_drawing(header: Header) -> Drawing:
         return read_rtstruct(file) if header.modality == "RTSTRUCT" else read_seg(file)
 
 
-def lay_out(drawing: Drawing, source: Source | None) -> list[LaidOut]:
-    """Return every outline of an object as a region, with its planes' true thicknesses."""
-    outlines = drawing.trace(source.stack if source else None)
+def lay_out(
+    drawing: Drawing, source: Source | None, wanted: Wanted = lambda _: True
+) -> list[LaidOut]:
+    """Return every outline of an object; the wanted ones as regions with their true thicknesses."""
+    outlines = drawing.trace(source.stack if source else None, wanted)
     planes: dict[tuple[float, ...], Floats] = {}
 
     def planes_parallel_to(lattice: Lattice) -> Floats:
@@ -71,31 +75,55 @@ def lay_out(drawing: Drawing, source: Source | None) -> list[LaidOut]:
         grid = source.stack.grid if source and parallel else None
         along = grid.lattice if grid else outline.lattice
         heights = np.array([trace.patch.origin_mm for trace in outline.traces]) @ along.normal
-        missing = bool(source and source.missing)
-        slabs = slabs_for(distinct(heights), planes_parallel_to(along), drawing, grid, missing)
-        indices = slabs.nearest(heights)
+        own = Planes(
+            distinct(heights),
+            planes_parallel_to(along),
+            _in_a_column(outline.traces, heights, outline.lattice),
+            not np.allclose(sorted(outline.lattice.spacing_mm), sorted(along.spacing_mm), 5e-3),
+        )
+        slabs = slabs_for(own, drawing, grid)
         if source and grid:
-            _check_references(outline, heights, (slabs.below_mm + slabs.above_mm)[indices], source)
-        on_planes: dict[int, list[Trace]] = {}
-        for index, trace in zip(indices.tolist(), outline.traces, strict=True):
-            on_planes.setdefault(index, []).append(trace)
-        sections = [
-            Section(_union(on, outline.lattice), float(slabs.below_mm[i]), float(slabs.above_mm[i]))
-            for i, on in sorted(on_planes.items())
-        ]
-        if outline.lattice.normal @ along.normal < 0:
-            sections = [Section(s.patch, s.above_mm, s.below_mm) for s in reversed(sections)]
-        region = Region(outline.lattice, tuple(sections), outline.full)
-        notes = outline.notes + (() if drawing.voxels else _undrawn(outline, heights, region, grid))
+            _check_references(outline, heights, slabs, source)
+        sections = _sections(outline.traces, outline.lattice, slabs, along.normal)
+        region = Region(outline.lattice, sections, outline.full)
+        remarks = _remarks(own, region, drawing, grid) if grid else ()
+        number = outline.description.number
+        notes = (Note(NoteCode.GEOMETRY, f"Outline {number} {remark}.") for remark in remarks)
         outside = _shares_outside(region, source.stack.grid) if source else (0.0, 0.0)
-        laid_out.append(LaidOut(outline.description, region, None, notes, *outside))
+        laid_out.append(
+            LaidOut(outline.description, region, None, (*outline.notes, *notes), *outside)
+        )
     return laid_out
 
 
-def _check_references(
-    outline: Traced, heights: Floats, thicknesses: Floats, source: Source
-) -> None:
-    grid = source.stack.grid
+def _in_a_column(traces: Sequence[Trace], heights: Floats, lattice: Lattice) -> bool:
+    patches = [traces[index].patch for index in np.argsort(heights)]
+    starts = lattice.to_pixels([patch.origin_mm for patch in patches])
+    stops = starts + [patch.shape for patch in patches]
+    return bool(((starts[1:] < stops[:-1]) & (starts[:-1] < stops[1:])).all())
+
+
+def _sections(
+    traces: Sequence[Trace], lattice: Lattice, slabs: Slabs, normal: Floats
+) -> tuple[Section, ...]:
+    """Set each trace exactly on its slab's plane, so that rounding leaves no cracks."""
+    heights = np.array([trace.patch.origin_mm for trace in traces]) @ normal
+    on_planes = defaultdict(list)
+    for index, trace in zip(slabs.nearest(heights).tolist(), traces, strict=True):
+        on_planes[index].append(trace)
+    order = 1 if lattice.normal @ normal > 0 else -1
+    sections = []
+    for index in sorted(on_planes)[::order]:
+        patch = _union(on_planes[index], lattice)
+        origin = patch.origin_mm + (slabs.offsets_mm[index] - normal @ patch.origin_mm) * normal
+        reaches = float(slabs.below_mm[index]), float(slabs.above_mm[index])
+        sections.append(Section(replace(patch, origin_mm=as_point(origin)), *reaches[::order]))
+    return tuple(sections)
+
+
+def _check_references(outline: Traced, heights: Floats, slabs: Slabs, source: Source) -> None:
+    grid, planes = source.stack.grid, slabs.nearest(heights)
+    thicknesses = slabs.below_mm[planes] + slabs.above_mm[planes]
     for trace, height, thickness in zip(outline.traces, heights, thicknesses, strict=True):
         index = source.stack.index_of(trace.reference) if trace.reference else None
         if index is None:
@@ -129,16 +157,26 @@ def _union(traces: list[Trace], lattice: Lattice) -> Patch:
     return Patch.crop(canvas, start @ lattice.steps_mm + first.origin_mm, lattice) or first
 
 
-def _undrawn(
-    outline: Traced, heights: Floats, region: Region, grid: Grid | None
-) -> tuple[Note, ...]:
-    """Say how the slices were counted that lie between contours and have none."""
-    if grid is None or np.diff(np.unique(grid.slabs.nearest(heights))).max(initial=1) < 2:
-        return ()
-    bridged = min(section.thickness_mm for section in region.sections) > 1.5 * grid.step_mm
-    how = "each contour stands for the slices around it" if bridged else "those count as empty"
-    remark = f"ROI {outline.description.number} skips slices; {how}."
-    return (Note(NoteCode.GEOMETRY, remark),)
+def _remarks(planes: Planes, region: Region, drawing: Drawing, grid: Grid) -> Iterator[str]:
+    """Say which reading was taken, where an outline's planes allow of two."""
+    strides = np.diff(grid.slabs.nearest(planes.own_mm))
+    thinnest_mm = min(section.thickness_mm for section in region.sections)
+    bridged = len(strides) > 0 and strides.min() > 1 and thinnest_mm > 1.5 * grid.step_mm
+    skipped = strides.max(initial=1) > 1
+    if bridged and not drawing.voxels:
+        yield "skips slices; each contour stands for the slices around it"
+    elif skipped and not bridged and (not drawing.voxels or _is_combed(planes, thinnest_mm)):
+        yield "skips slices; those count as empty"
+    stated_mm = drawing.spacing_mm
+    if stated_mm and not len(strides) and abs(stated_mm / thinnest_mm - 1) > 0.1:
+        yield (
+            f"lies on one slice, which was taken as {thinnest_mm:.3g} mm thick from the images, "
+            f"though the object says {stated_mm:.3g} mm"
+        )
+
+
+def _is_combed(planes: Planes, thickness_mm: float) -> bool:
+    return planes.are_regular and bool(np.diff(planes.own_mm).min() > 1.5 * thickness_mm)
 
 
 def _shares_outside(region: Region, grid: Grid) -> tuple[float, float]:
@@ -147,7 +185,9 @@ def _shares_outside(region: Region, grid: Grid) -> tuple[float, float]:
         return beyond, ~grid.in_view(points_mm, slack=1)
 
     middles = [section.patch.origin_mm for section in region.sections]
-    strays = outside(np.array(middles))[0].any() or outside(region.corners_mm())[1].any()
+    strays = (
+        outside(np.array(middles))[0].any() or outside(region.corners_mm().reshape(-1, 3))[1].any()
+    )
     if not strays and region.lattice.is_parallel_to(grid.lattice):
         return 0.0, 0.0
     shares, weights = [], []

@@ -55,6 +55,10 @@ class Description:
         return self.label or self.tracking_id or f"Outline {self.number}"
 
 
+Wanted = Callable[[Description], bool]
+"""Tells which outlines are worth the work of tracing."""
+
+
 @dataclass(frozen=True, slots=True)
 class Trace:
     """What one outline marks on one plane, and the image that it says it was drawn on."""
@@ -93,7 +97,8 @@ class Drawing:
 
     `drawn_on` are those of the `references` that a frame or contour makes.
     `points_mm` (n, 3) has points on every plane drawn on, to find the images by. `trace` gives
-    the outlines, taking from the stack whatever geometry the object leaves to its images.
+    the outlines, taking from the stack whatever geometry the object leaves to its images; it may
+    leave empty those that are not wanted.
     `voxels` is true where the planes are those of a voxel grid with the stated `spacing_mm`
     and `thickness_mm`, so that a plane with nothing on it is empty, and not merely undrawn.
     """
@@ -104,7 +109,7 @@ class Drawing:
     references: frozenset[Reference]
     drawn_on: frozenset[Reference]
     points_mm: Floats
-    trace: Callable[[Stack | None], list[Traced]]
+    trace: Callable[[Stack | None, Wanted], list[Traced]]
     voxels: bool = False
     spacing_mm: float | None = None
     thickness_mm: float | None = None

@@ -15,7 +15,7 @@ from dicomnode.imaging.grid import Floats, Lattice, as_point
 from dicomnode.read.attributes import code, items, missing, numbers, text, whole_number
 from dicomnode.read.errors import FURTHEST_MM, UnreadableError, attribute_name, decoding
 from dicomnode.read.file import DicomFile
-from dicomnode.read.outlines import Description, Drawing, Reference, Trace, Traced
+from dicomnode.read.outlines import Description, Drawing, Reference, Trace, Traced, Wanted
 from dicomnode.read.references import algorithm_of, describe_all, producer_of, references_in
 from dicomnode.read.stack import Stack
 
@@ -112,9 +112,15 @@ def _contour(contour: Dataset) -> _Contour:
 
 
 def _trace(
-    rois: dict[int, Description], contours: dict[int, list[_Contour]], stack: Stack | None
+    rois: dict[int, Description],
+    contours: dict[int, list[_Contour]],
+    stack: Stack | None,
+    wanted: Wanted,
 ) -> list[Traced]:
-    return [_fill(roi, contours.get(number, []), stack) for number, roi in rois.items()]
+    return [
+        _fill(roi, contours.get(number, []), stack) if wanted(roi) else Traced(roi)
+        for number, roi in rois.items()
+    ]
 
 
 def _fill(roi: Description, contours: list[_Contour], stack: Stack | None) -> Traced:

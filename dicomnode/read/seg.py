@@ -17,7 +17,7 @@ from dicomnode.read.errors import MOST_KEPT_BYTES, UnreadableError, attribute_na
 from dicomnode.read.file import DicomFile
 from dicomnode.read.frames import FrameAttributes, frame_shape, frames_of
 from dicomnode.read.masks import Mask, Shape, marked_frames
-from dicomnode.read.outlines import Description, Drawing, Reference, Trace, Traced
+from dicomnode.read.outlines import Description, Drawing, Reference, Trace, Traced, Wanted
 from dicomnode.read.references import algorithm_of, describe_all, producer_of, references_in
 from dicomnode.read.stack import Stack
 
@@ -196,8 +196,13 @@ def _points(marks: list[_Mark]) -> np.ndarray:
 
 
 def _trace(
-    blanks: list[Traced], marks: dict[int, list[_Mark]], shape: Shape, stack: Stack | None
+    blanks: list[Traced],
+    marks: dict[int, list[_Mark]],
+    shape: Shape,
+    stack: Stack | None,
+    _: Wanted,
 ) -> list[Traced]:
+    """Trace every segment: each one's frames help to tell the grid of the others."""
     outlines = []
     for blank in blanks:
         placed = [_place(mark, shape, stack) for mark in marks.get(blank.description.number, ())]
@@ -218,8 +223,10 @@ def _place(mark: _Mark, shape: Shape, stack: Stack | None) -> tuple[Lattice, Tra
     if stack and shape == (stack.grid.rows, stack.grid.columns):
         grid = stack.grid
         if reference and (index := stack.index_of(reference)) is not None:
-            origin_mm = origin_mm or as_point(grid.origins_mm[index])
             lattice = lattice or grid.lattice
+            # A frame that is flipped or resampled does not start at its image's corner.
+            if origin_mm is None and grid.lattice.is_like(lattice):
+                origin_mm = as_point(grid.origins_mm[index])
         if (
             origin_mm
             and lattice
@@ -228,9 +235,12 @@ def _place(mark: _Mark, shape: Shape, stack: Stack | None) -> tuple[Lattice, Tra
             _check_not_stretched(origin_mm, lattice, stack)
     if origin_mm is None or lattice is None:
         absent = "ImageOrientationPatient" if lattice is None else "ImagePositionPatient"
+        cause = f"The segmentation has no {attribute_name(absent)}"
+        if stack:
+            raise UnreadableError(f"{cause}, and a frame refers to no slice here that is like it.")
         raise UnreadableError(
-            f"The segmentation has no {attribute_name(absent)}, and no CT, MR or PET slice gives "
-            "it a geometry. A 2D outline, as on a mammogram, has no volume."
+            f"{cause}, and no CT, MR or PET slice gives it a geometry. A 2D outline, as on a "
+            "mammogram, has no volume."
         )
     corner_mm = as_point(np.array(mark.patch.origin_mm[:2]) @ lattice.steps_mm + origin_mm)
     return lattice, Trace(replace(mark.patch, origin_mm=corner_mm), reference)

@@ -1,5 +1,6 @@
 """Sort the images of a series into stacks: localisers out, and each phase by itself."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,8 +8,8 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from dicomnode.imaging.grid import SAME_PLANE_MM, Grid, Lattice
-from dicomnode.read.header import Frame, Header
+from dicomnode.imaging.grid import SAME_PLANE_MM, Floats, Grid, Lattice
+from dicomnode.read.header import Frame, Header, Image
 from dicomnode.read.stack import Slice, Stack
 
 
@@ -43,7 +44,8 @@ def stacks_of(headers: Iterable[Header]) -> list[Stack]:
         for group in _acquisitions(placed)
         for phase in _repeats(group)
     ]
-    return [_stack(lattice, phase, number) for number, (lattice, phase) in enumerate(phases)]
+    uids = frozenset(unique)
+    return [_stack(*phase, number, uids) for number, phase in enumerate(phases)]
 
 
 def _precedence(header: Header) -> tuple[int, str, str]:
@@ -53,7 +55,7 @@ def _precedence(header: Header) -> tuple[int, str, str]:
 
 def _acquisitions(placed: list[_Placed]) -> list[list[_Placed]]:
     """Part the passes that cover the same anatomy, and keep together those that continue it."""
-    if _is_even(placed):
+    if _is_one_volume(placed):
         return [placed]
     by_phase = defaultdict(list)
     for each in placed:
@@ -63,14 +65,26 @@ def _acquisitions(placed: list[_Placed]) -> list[list[_Placed]]:
     for run in (run for _, phase in sorted(by_phase.items()) for run in _runs(phase)):
         low, high = min(p.offset_mm for p in run), max(p.offset_mm for p in run)
         for group, spans in zip(groups, taken, strict=True):
-            if all(min(high, top) - max(low, bottom) < SAME_PLANE_MM for bottom, top in spans):
+            place = bisect(spans, (low, high))
+            around = spans[max(place - 1, 0) : place + 1]
+            if all(max(low, bottom) - min(high, top) > -SAME_PLANE_MM for bottom, top in around):
                 group += run
-                spans.append((low, high))
+                spans.insert(place, (low, high))
                 break
         else:
             groups.append(list(run))
             taken.append([(low, high)])
     return groups
+
+
+def _is_one_volume(placed: list[_Placed]) -> bool:
+    """Tell interleaved passes, whose slices lie side by side, from phases that are shifted."""
+    steps = np.diff(sorted(each.offset_mm for each in placed))
+    thickness_mm = placed[0].slice.image.acquisition.thickness_mm
+    if thickness_mm and steps.min(initial=np.inf) > max(0.75 * thickness_mm, SAME_PLANE_MM):
+        return True
+    one_phase = len({each.frame.phase for each in placed}) == 1
+    return _is_even(placed) and (one_phase or not thickness_mm)
 
 
 def _runs(placed: list[_Placed]) -> list[list[_Placed]]:
@@ -94,7 +108,8 @@ def _repeats(placed: list[_Placed]) -> list[list[_Placed]]:
     """Give the first slice at each position to one phase, the second to the next, and so on."""
     phases = list[list[_Placed]]()
     order = sorted(range(len(placed)), key=lambda index: placed[index].offset_mm)
-    breaks = np.flatnonzero(np.diff([placed[index].offset_mm for index in order]) > SAME_PLANE_MM)
+    steps = np.diff([placed[index].offset_mm for index in order])
+    breaks = np.flatnonzero(steps > _same_place_mm(steps, placed[0].slice.image))
     for start, stop in pairwise([0, *(breaks + 1).tolist(), len(order)]):
         for repeat, index in enumerate(sorted(order[start:stop])):
             if repeat == len(phases):
@@ -103,9 +118,16 @@ def _repeats(placed: list[_Placed]) -> list[list[_Placed]]:
     return phases
 
 
-def _stack(lattice: Lattice, placed: list[_Placed], number: int) -> Stack:
+def _same_place_mm(steps_mm: Floats, image: Image) -> float:
+    """Return how far a scanner may miss a position when it comes back for the next phase."""
+    apart = steps_mm[steps_mm > SAME_PLANE_MM]
+    usual_mm = float(np.percentile(apart, 90)) if len(apart) else 0.0
+    return max(SAME_PLANE_MM, 0.15 * min(usual_mm, image.acquisition.thickness_mm or 0.0))
+
+
+def _stack(lattice: Lattice, placed: list[_Placed], number: int, uids: frozenset[str]) -> Stack:
     image = placed[0].slice.image
     lone_step_mm = image.spacing_between_slices_mm or image.acquisition.thickness_mm or 0.0
     origins_mm = np.array([each.frame.origin_mm for each in placed])
     grid = Grid(lattice, image.rows, image.columns, origins_mm, lone_step_mm)
-    return Stack(grid, tuple(each.slice for each in placed), number)
+    return Stack(grid, tuple(each.slice for each in placed), number, uids)

@@ -23,11 +23,15 @@ class Slice:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Slices in the order of their grid. `number` counts the series' stacks from 0."""
+    """Slices in the order of their grid. `number` counts the series' stacks from 0.
+
+    `series_images` are the UIDs of all the images at hand of the series, localisers included.
+    """
 
     grid: Grid
     slices: tuple[Slice, ...]
     number: int = 0
+    series_images: frozenset[str] = frozenset()
 
     @cached_property
     def _indices(self) -> dict[tuple[str, int | None], int]:
