@@ -1,0 +1,77 @@
+"""The node gives what `assess` gives, and keeps the safety rules over the network."""
+
+import pytest
+
+from sr_templates import codes
+from tests.followup.cases import ball, mm3, scan, visit_of
+from tests.nodes import as_json, conclusion, current_reports, statements
+from tests.peers import dicom_files, storescu
+from tests.synthetic import seg, write
+
+
+def test_real_producers_outlines_give_the_numbers_of_assess(node, orthanc, data):
+    sets = ["rtstruct-tumours", "qin-headneck-seg-sr", "breast-mr-fractional-seg", "viewer"]
+    paths = [*(data / name for name in sets), data / "lidc/LIDC-IDRI-0001"]
+    mammogram = data / "seg-producers/no-images/seg_claripi_mammogram_2d.dcm"
+    storescu(node.port, [*dicom_files(paths), mammogram])
+    patients = as_json("assess", *paths)["patients"]
+    node.wait_until_idle()
+    reports = current_reports(orthanc.instances("SR"))
+    assert "mammogram" in conclusion(reports.pop(("Anonymized", "20190706")))
+    assert len(reports) == sum(len(patient["visits"]) for patient in patients) == 8
+    for patient in patients:
+        for visit in patient["visits"]:
+            said = statements(reports[patient["patient_id"], visit["date"].replace("-", "")])
+            assert said.pop(None).get(codes.RESPONSE) == codes.RESPONSES.get(
+                visit["volumetric_response"]
+            )
+            assert {name: each[codes.VOLUME] for name, each in said.items()} == {
+                each["name"]: pytest.approx(each["volume_mm3"], abs=0.006)
+                for each in visit["lesions"]
+            }
+
+
+def test_a_correction_is_a_revision_and_an_unchanged_copy_is_nothing(node, orthanc, data, tmp_path):
+    storescu(
+        node.port,
+        [data / "viewer" / name for name in ("ct", "seg_baseline.dcm", "seg_followup.dcm")],
+    )
+    images, first = visit_of(0, ball("A", 8))
+    storescu(node.port, [write(tmp_path / "first", images, first)])
+    node.wait_until_idle()
+    before = orthanc.count()
+    storescu(node.port, [data / "viewer/seg_resaved_by_ohif.dcm"])
+    node.wait_until_idle()
+    assert orthanc.count() == before
+    storescu(node.port, [write(tmp_path / "second", seg(images, [ball("A", 9)], ContentTime="15"))])
+    node.wait_until_idle()
+    assert orthanc.count() == before + 2
+    revised = current_reports(orthanc.instances("SR"))["P1", "20260105"]
+    assert (revised.InstanceNumber, statements(revised)["A"][codes.VOLUME]) == (
+        2,
+        mm3(ball("A", 9)),
+    )
+
+
+def test_a_patient_who_may_be_two_people_is_held(node, orthanc, tmp_path):
+    record = visit_of(0, ball("A", 6)), visit_of(1, ball("A", 12), PatientSex="M")
+    storescu(node.port, [write(tmp_path / "in", record)])
+    node.wait_until_idle()
+    assert all("progressive" not in conclusion(sr) for sr in orthanc.instances("SR"))
+    (concern,) = node.state().concerns
+    assert (concern.state, concern.subject) == ("held", "Patient P1")
+    assert "held for a person" in node.log
+
+
+def test_an_outline_under_a_wrong_id_follows_its_images_when_they_come(node, orthanc, tmp_path):
+    images = scan()
+    stray = seg(images, [ball("A", 8)], PatientID="WRONG", StudyInstanceUID="1.2.3")
+    storescu(node.port, [write(tmp_path / "seg", stray)])
+    node.wait_until_idle()
+    (waiting,) = orthanc.instances("SR")
+    assert "images that were outlined are missing" in conclusion(waiting)
+    storescu(node.port, [write(tmp_path / "ct", images)])
+    node.wait_until_idle()
+    reports = current_reports(orthanc.instances("SR"))
+    assert statements(reports["P1", "20260105"])["A"][codes.VOLUME] == mm3(ball("A", 8))
+    assert "no longer holds" in conclusion(reports["WRONG", "20260105"])
