@@ -9,8 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.main_job import main_job, receipt, start_up
+from benchmarks.scale import scale
 
-BENCHMARKS = {each.__name__: each for each in (main_job, receipt, start_up)}
+BENCHMARKS = {each.__name__: each for each in (main_job, receipt, start_up, scale)}
 
 
 def main():

@@ -1,5 +1,6 @@
 """Time things side by side: interleaved, and taking the best of several rounds."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -47,6 +48,12 @@ def run(command, **options):
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     return Cost(seconds, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)))
+
+
+def in_own_process(function, *arguments):
+    """Prepare an input elsewhere: the peak memory of a timed child starts from its parent's."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
 
 
 def best_of(rounds, *contenders):
