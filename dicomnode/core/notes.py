@@ -9,6 +9,7 @@ class NoteCode(StrEnum):
 
     BORDERLINE = "borderline"
     CUT_SHORT = "cut-short"
+    DOUBTFUL_LINK = "doubtful-link"
     DUPLICATE = "duplicate"
     FRACTIONAL = "fractional"
     GEOMETRY = "geometry"

@@ -1,7 +1,8 @@
 """What the response criteria are given: the sizes of named lesions, visit by visit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,24 +22,76 @@ class Method:
         return self.by_hand and other.by_hand and not (self.person and self.person == other.person)
 
 
+class Novelty(StrEnum):
+    """What is known of the past of a lesion that was not there at baseline."""
+
+    UNKNOWN = "unknown"
+    """Its place was not scanned before, or it may be a piece of a lesion that was there."""
+    PLACE_WAS_CLEAR = "place was clear"
+    CONFIRMED = "confirmed"
+    """A person says that it is a new lesion."""
+
+
+class Role(StrEnum):
+    """A lesion's part in RECIST."""
+
+    TARGET = "target"
+    NON_TARGET = "non-target"
+
+
+class NonTargetStatus(StrEnum):
+    """A person's word on all non-target disease at one visit."""
+
+    NONE = "none"
+    """There was none at baseline."""
+    CR = "CR"
+    NON_CR_NON_PD = "non-CR/non-PD"
+    PD = "PD"
+    NE = "NE"
+
+
+@dataclass(frozen=True, slots=True)
+class LesionFacts:
+    """What holds for a lesion throughout a course. `role` is None unless someone chose it."""
+
+    is_node: bool = False
+    organ: str = ""
+    role: Role | None = None
+    novelty: Novelty = Novelty.UNKNOWN
+
+
 @dataclass(frozen=True, slots=True)
 class Size:
     """One lesion at one visit. A volume of zero says that the lesion is known to be gone.
 
-    An `uncertain` size, such as that of a lesion cut by the edge of the scan, is shown, but no
-    change or response is drawn from it.
+    A table may give diameters and no volume. An `uncertain` size, such as that of a lesion cut by
+    the edge of the scan, is shown, but no change or response is drawn from it. A lesion that has
+    split has the sum of its `fragments`' volumes and axes. A `doubtful` size may be that of
+    another lesion than at the visit before.
     """
 
-    volume_mm3: float
+    volume_mm3: float | None
     long_axis_mm: float | None = None
     short_axis_mm: float | None = None
     method: Method = Method()
     uncertain: bool = False
+    fragments: int = 1
+    doubtful: bool = False
+    slices: int | None = None
+    slice_thickness_mm: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class VisitSizes:
-    """The lesions outlined at one visit, by name. One that is not here was not assessed."""
+    """The lesions outlined at one visit, by name. One that is not here was not assessed.
+
+    `merged_into` names, for each lesion that has no size of its own at this visit because it has
+    grown together with another, the lesion whose size includes it. `non_target` and
+    `new_lesions` are a person's input, or None.
+    """
 
     day: int
     sizes: Mapping[str, Size]
+    merged_into: Mapping[str, str] = field(default_factory=dict)
+    non_target: NonTargetStatus | None = None
+    new_lesions: bool | None = None

@@ -15,6 +15,8 @@ class Status(StrEnum):
     BASELINE = "baseline"
     MATCHED = "matched"
     NEW = "new"
+    SPLIT = "split"
+    MERGED = "merged"
     ABSENT = "absent"
     NOT_ASSESSED = "not-assessed"
 

@@ -4,15 +4,13 @@ import datetime
 from dataclasses import dataclass
 from pathlib import Path
 
-from dicomnode.core.notes import Note
 from dicomnode.core.sizes import Method
-from dicomnode.core.verdicts import LesionVerdict, VisitVerdict
+from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
 from dicomnode.followup.scan import Scan, Study
 from dicomnode.imaging.grid import Point
 from dicomnode.imaging.measures import Measures
 from dicomnode.imaging.region import Region
-from dicomnode.read.header import Patient
-from dicomnode.read.outlines import Algorithm, Code
+from dicomnode.read.outlines import Algorithm
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,47 +30,30 @@ class Outline:
 
 
 @dataclass(frozen=True, slots=True)
-class Lesion:
-    """One lesion at one visit. `outline` is None where it was not assessed.
+class Lesion(JudgedLesion):
+    """A lesion on images. `outline` is None where it was not assessed, or is part of another.
 
-    `number` counts the course's lesions from 1 in order of appearance, and `name` is unique in
-    the course. `position_mm` is the centroid or, for a lesion that is absent or not assessed,
-    where it is expected, which may be beyond the ends of `scan`.
+    `position_mm` is the centroid or, for a lesion with no outline, where it is expected, which may
+    be beyond the ends of `scan`.
     """
 
-    tracking_uid: str
-    number: int
-    name: str
-    is_node: bool
-    site: Code | None
     scan: Scan
     position_mm: Point
     outline: Outline | None
-    verdict: LesionVerdict
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
-    """One visit of one course. `dates` are those of the course's visits, this one last.
+class Visit(JudgedVisit):
+    """A visit with images. `dates` are those of the course's visits, this one last.
 
-    `notes` hold the verdict's notes too. A visit at which only organs were outlined has no
-    lesions and no verdict. `whole` says that nothing more is expected, so that a report need
-    not wait.
+    `whole` says that nothing more is expected, so that a report need not wait.
     """
 
-    course: str
+    date: datetime.date
+    lesions: tuple[Lesion, ...]
     dates: tuple[datetime.date, ...]
     scans: tuple[Scan, ...]
-    lesions: tuple[Lesion, ...]
-    verdict: VisitVerdict | None
-    notes: tuple[Note, ...]
-    profile: str
     whole: bool = False
-
-    @property
-    def date(self) -> datetime.date:
-        """The day of the visit."""
-        return self.dates[-1]
 
     @property
     def study(self) -> Study:
@@ -90,10 +71,9 @@ class Failure:
 
 
 @dataclass(frozen=True, slots=True)
-class Assessment:
-    """One patient's visits in date order, or the reason why the patient is `held` for a person."""
+class Assessment(JudgedPatient):
+    """A patient with images, or the reason why the patient is `held` for a person."""
 
-    patient: Patient
     visits: tuple[Visit, ...] = ()
     failures: tuple[Failure, ...] = ()
     held: str | None = None

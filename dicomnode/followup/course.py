@@ -37,7 +37,17 @@ def assess_course(name: str, attendances: Sequence[Attendance], profile: Profile
     shows_lesion = [any(s.outline.regions for s in a.outlined.sightings) for a in attendances]
     start = shows_lesion.index(True) if any(shows_lesion) else len(attendances)
     visits = [
-        Visit(name, (a.date,), a.scans, (), None, (_NO_LESION, *a.outlined.notes), profile.name)
+        Visit(
+            name,
+            a.date,
+            a.date.toordinal(),
+            (),
+            None,
+            (_NO_LESION, *a.outlined.notes),
+            profile,
+            (a.date,),
+            a.scans,
+        )
         for a in attendances[:start]
     ]
     followed = attendances[start:]
@@ -55,12 +65,14 @@ def assess_course(name: str, attendances: Sequence[Attendance], profile: Profile
         notes = [*verdict.notes, *_remarks(seen, index, verdict), *attendance.outlined.notes]
         visit = Visit(
             name,
-            tuple(each.date for each in followed[: index + 1]),
-            attendance.scans,
+            attendance.date,
+            attendance.date.toordinal(),
             tuple(_lesion(track, index, attendance, verdict) for track in seen),
             verdict,
             tuple(dict.fromkeys(notes)),
-            profile.name,
+            profile,
+            tuple(each.date for each in followed[: index + 1]),
+            attendance.scans,
             whole=index > 0 and _is_whole(followed[index - 1], attendance, verdict),
         )
         visits.append(visit)
@@ -81,10 +93,11 @@ def _lesion(track: Track, index: int, attendance: Attendance, verdict: VisitVerd
         track.name,
         track.is_node,
         track.site,
+        _size(sighting.outline) if sighting else None,
+        verdict.lesions[track.name],
         sighting.scan if sighting else attendance.scans[-1],
         track.last_position_mm(index),
         sighting.outline if sighting else None,
-        verdict.lesions[track.name],
     )
 
 

@@ -52,7 +52,7 @@ def _visit(visit: Visit) -> Document:
         "date": visit.date.isoformat(),
         "course": visit.course,
         "study_uid": visit.study.uid,
-        "profile": visit.profile,
+        "profile": visit.profile.name,
         "volumetric_response": total.category,
         "borderline": total.borderline,
         "reason": visit.verdict.reason if visit.verdict else None,

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dicomnode.core import wording
 from dicomnode.core.change import ALPHA, Category, Change
 from dicomnode.core.notes import Note
-from dicomnode.core.profile import PROFILES
 from dicomnode.core.verdicts import Status, Trend
 from dicomnode.followup.assessment import Lesion, Report, Visit
 from dicomnode.results import values
@@ -174,12 +173,10 @@ def _conclusion(visit: Visit) -> str:
 
 
 def _error_model(visit: Visit, total: Trend) -> str:
-    name = f"Geary-Hinkley at 95 % confidence, profile {visit.profile}"
+    name = f"Geary-Hinkley at 95 % confidence, profile {visit.profile.name}"
     if models := _models(total):
         return f"{name}. Error of the sum: {models}."
-    if profile := PROFILES.get(visit.profile):
-        return f"{name}. Error of one lesion: {wording.error_model(profile.model)}."
-    return f"{name}."
+    return f"{name}. Error of one lesion: {wording.error_model(visit.profile.model)}."
 
 
 def _models(trend: Trend) -> str:

@@ -112,9 +112,17 @@ def report_on(stack, masks, history=(), *, algorithm=Algorithm.AUTOMATIC):
     for number, name in enumerate(dict.fromkeys(name for visit in volumes for name in visit), 1):
         outline = outlines.get(name)
         position_mm = (outline and outline.measures.centroid_mm) or expected_mm
-        place = (LIVER, scan, position_mm, outline, verdict.lesions[name])
+        place = (
+            LIVER,
+            sizes[-1].sizes.get(name),
+            verdict.lesions[name],
+            scan,
+            position_mm,
+            outline,
+        )
         lesions.append(Lesion(f"1.2.7.{number}", number, name, False, *place))
-    visit = Visit("CT", dates, (scan,), tuple(lesions), verdict, verdict.notes, "solid-tumour")
+    judged = (tuple(lesions), verdict, verdict.notes, DEFAULT_PROFILE)
+    visit = Visit("CT", dates[-1], dates[-1].toordinal(), *judged, dates, (scan,))
     return Report(visit.study, 0, visit)
 
 
