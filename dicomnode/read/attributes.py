@@ -4,19 +4,22 @@ import datetime
 import math
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, cast
 
+from pydicom.charset import convert_encodings, default_encoding
 from pydicom.datadict import tag_for_keyword
-from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.dataelem import DataElement, RawDataElement, convert_raw_data_element
 from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.sequence import Sequence as DicomSequence
 from pydicom.tag import BaseTag
+from pydicom.values import convert_string
 
-from dicomnode.read.errors import UnreadableError, attribute_name, decoding
+from dicomnode.read.errors import UnreadableError, attribute_name, decoding, too_long
 from dicomnode.read.outlines import Code
+from dicomnode.read.sequences import Elements, is_sequence, items_in
 
-_REMEMBERED_BYTES = 256
+_REMEMBERED_BYTES = 1024
 _NOTHING = Dataset()
 
 
@@ -26,18 +29,20 @@ def value(dataset: Dataset, attribute: str | BaseTag) -> Any:
     element = dataset.get_item(tag, keep_deferred=True)
     if not isinstance(element, RawDataElement):
         return None if element is None else element.value
-    if element.value is None or element.length > _REMEMBERED_BYTES:
+    _, vr, length, raw, _, implicit, little, *_ = element
+    if not length:
+        return None
+    if raw is None:
+        raise too_long(tag)
+    known = dataset.original_character_set
+    encodings = (known,) if isinstance(known, str) else tuple(known)
+    if length <= _REMEMBERED_BYTES:
+        return _remembered(int(tag), vr, raw, implicit, little, encodings)
+    found = _converted(int(tag), vr, raw, implicit, little, encodings)
+    if isinstance(found, DicomSequence):
         with decoding(tag):
-            return dataset[tag].value
-    encodings = dataset.original_character_set
-    return _converted(
-        tag,
-        element.VR,
-        element.value,
-        element.is_implicit_VR,
-        element.is_little_endian,
-        (encodings,) if isinstance(encodings, str) else tuple(encodings),
-    )
+            dataset[tag] = DataElement(tag, "SQ", found)
+    return found
 
 
 @cache
@@ -45,14 +50,33 @@ def _tag(keyword: str) -> BaseTag:
     return BaseTag(tag_for_keyword(keyword) or 0)
 
 
-# The slices of a series, and the frames of an object, repeat nearly all of their values.
-@lru_cache(maxsize=4096)
 def _converted(
-    tag: BaseTag, vr: str | None, raw: bytes, implicit: bool, little: bool, encodings: tuple[str]
+    tag: int, vr: str | None, raw: bytes, implicit: bool, little: bool, encodings: tuple[str, ...]
 ) -> Any:
+    element = RawDataElement(BaseTag(tag), vr, len(raw), raw, 0, implicit, little)
+    if is_sequence(element):
+        return DicomSequence([dataset_of(each, encodings) for each in items_in(element)])
     with decoding(tag):
-        element = RawDataElement(tag, vr, len(raw), raw, 0, implicit, little)
         return convert_raw_data_element(element, encoding=list(encodings)).value
+
+
+# The slices of a series, and the frames of an object, repeat nearly all of their values.
+_remembered = lru_cache(maxsize=4096)(_converted)
+
+
+def dataset_of(elements: Elements, encodings: tuple[str, ...] = (default_encoding,)) -> Dataset:
+    """Return these elements as a data set, whose text is in its own character set or in this."""
+    dataset = Dataset(cast(Any, elements))
+    if own := elements.get(_tag("SpecificCharacterSet")):
+        encodings = _encodings(own.value or b"")
+    dataset.set_original_encoding(None, None, list(encodings))
+    return dataset
+
+
+@lru_cache(maxsize=16)
+def _encodings(character_set: bytes) -> tuple[str, ...]:
+    with decoding("SpecificCharacterSet"):
+        return tuple(convert_encodings(convert_string(character_set, True)))
 
 
 def _each(found: Any) -> list[Any]:
@@ -64,6 +88,8 @@ def _each(found: Any) -> list[Any]:
 def text(dataset: Dataset, keyword: str) -> str:
     """Return text without its padding; several values are joined by backslashes."""
     found = value(dataset, keyword)
+    if found is None or isinstance(found, str):
+        return (found or "").strip(" \0")
     if isinstance(found, bytes | DicomSequence):
         raise UnreadableError(f"{attribute_name(keyword)} is not text.")
     with decoding(keyword):  # names are decoded only when they are used
@@ -72,8 +98,11 @@ def text(dataset: Dataset, keyword: str) -> str:
 
 def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> tuple[float, ...]:
     """Return finite numbers: `count` of them if that is given, or none where there is no value."""
-    with decoding(keyword):
-        found = tuple(map(float, _each(value(dataset, keyword))))
+    each = _each(value(dataset, keyword))
+    try:
+        found = tuple(map(float, each))
+    except (TypeError, ValueError):
+        found = (math.nan,)
     if not all(map(math.isfinite, found)) or (found and count not in (None, len(found))):
         wanted = f"{count} finite numbers" if count and count > 1 else "a finite number"
         raise UnreadableError(f"{attribute_name(keyword)} must hold {wanted}.")
@@ -99,6 +128,8 @@ def whole_number(dataset: Dataset, keyword: str) -> int:
     found = numbers(dataset, keyword, 1)
     if not found:
         raise missing(keyword)
+    if found[0] % 1:
+        raise UnreadableError(f"{attribute_name(keyword)} must hold a whole number.")
     return int(found[0])
 
 

@@ -16,6 +16,10 @@ MOST_LESIONS = 2_000
 MOST_OUTLINES = 5_000
 MOST_DEPTH = 32
 MOST_ITEMS = 1_500_000
+MOST_ENTRIES = 100_000  # items in one sequence, and attributes in one data set
+MOST_FRAGMENTS = 500_000
+MOST_ATTRIBUTE_BYTES = 256 << 20  # what is held of all but the pixel data
+MOST_VALUE_BYTES = 4 << 20  # a contour of about 200,000 points
 MOST_INFLATED_BYTES = 256 << 20
 MOST_FRAME_PIXELS = 4096 * 4096
 MOST_DECODED_PIXELS = 1 << 35
@@ -35,6 +39,10 @@ class NotDicomError(UnreadableError):
     """The file is of some other kind."""
 
 
+class DamagedError(UnreadableError):
+    """The file's lengths and delimiters do not add up."""
+
+
 def attribute_name(attribute: str | int) -> str:
     """Name an attribute, given by keyword or tag, as the standard does.
 
@@ -46,7 +54,31 @@ def attribute_name(attribute: str | int) -> str:
     try:
         return f"{dictionary_description(tag)} {number}"
     except KeyError:
-        return f"attribute {number}"
+        return f"Attribute {number}"
+
+
+def past_limit(attribute: str | int, limit: str) -> UnreadableError:
+    """Return the error for an attribute that takes the object past a limit."""
+    return UnreadableError(f"{attribute_name(attribute)} is past the limit of {limit}.")
+
+
+def too_long(attribute: str | int) -> UnreadableError:
+    """Return the error for a value that is needed, but is too long to be read."""
+    return past_limit(attribute, f"{MOST_VALUE_BYTES >> 20} MiB for one value")
+
+
+def damaged(attribute: str | int) -> DamagedError:
+    """Return the error for an attribute whose items, or whose end, cannot be found."""
+    name = attribute_name(attribute)
+    return DamagedError(f"{name} is damaged: its length does not fit its content.")
+
+
+def truncated(attribute: str | int) -> DamagedError:
+    """Return the error for a file that ends too early, or that has too great a length in it."""
+    name = attribute_name(attribute)
+    return DamagedError(
+        f"The file is truncated, or a length in it is wrong: it ends inside {name}."
+    )
 
 
 @contextmanager

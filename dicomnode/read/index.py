@@ -75,15 +75,14 @@ def _identity(path: Path, dataset: Dataset) -> Header:
     """Take whatever can be read, so that even a damaged object is reported to its study."""
     problems = []
 
-    def read(keyword: str, source: Dataset = dataset) -> str:
+    def read(keyword: str) -> str:
         try:
-            return text(source, keyword)
+            return text(dataset, keyword)
         except UnreadableError as error:
             problems.append(str(error))
             return ""
 
-    meta = getattr(dataset, "file_meta", dataset)
-    sop_class_uid = read("SOPClassUID") or read("MediaStorageSOPClassUID", meta)
+    sop_class_uid = read("SOPClassUID") or read("MediaStorageSOPClassUID")
     kind, modality = _KINDS.get(sop_class_uid) or (Kind.OTHER, read("Modality"))
     date = None
     with suppress(UnreadableError):

@@ -5,7 +5,13 @@ from collections.abc import Callable, Iterable
 from pydicom.dataset import Dataset
 
 from dicomnode.read.attributes import items, missing, moment, numbers, text
-from dicomnode.read.errors import MOST_LESIONS, MOST_OUTLINES, UnreadableError, attribute_name
+from dicomnode.read.errors import (
+    MOST_LESIONS,
+    MOST_OUTLINES,
+    UnreadableError,
+    attribute_name,
+    past_limit,
+)
 from dicomnode.read.lesion_kinds import LesionKind, kind_of
 from dicomnode.read.outlines import Algorithm, Description, Producer, Reference
 
@@ -43,10 +49,10 @@ def describe_all(
     if not listed:
         raise missing(keyword)
     if len(listed) > MOST_OUTLINES:
-        raise UnreadableError(f"{name} is past the limit of {MOST_OUTLINES:,} outlines.")
+        raise past_limit(keyword, f"{MOST_OUTLINES:,} outlines")
     numbered = {each.number: each for each in map(describe, listed)}
     if len(numbered) < len(listed):
         raise UnreadableError(f"{name} has two items of one number.")
     if sum(kind_of(each) is not LesionKind.OTHER for each in numbered.values()) > MOST_LESIONS:
-        raise UnreadableError(f"{name} is past the limit of {MOST_LESIONS:,} lesions a visit.")
+        raise past_limit(keyword, f"{MOST_LESIONS:,} lesions a visit")
     return dict(sorted(numbered.items()))
