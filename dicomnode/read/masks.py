@@ -11,7 +11,6 @@ from openjpeg.utils import get_parameters
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels.decoders.base import get_decoder
-from pydicom.pixels.decoders.rle import _rle_decode_segment
 from pydicom.pixels.utils import _get_jpg_parameters
 
 from dicomnode.read.attributes import whole_number
@@ -22,8 +21,18 @@ Mask = NDArray[np.uint8] | NDArray[np.uint16]
 Shape = tuple[int, int]
 
 _DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
-_JPEG = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless)
-_JPEG_2000 = (uid.JPEG2000Lossless, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL)
+# GDCM can end the process on damaged input, so it gets only what no other codec here decodes.
+_PLUGINS: dict[str, str] = {
+    uid.JPEGLossless: "gdcm",
+    uid.JPEGLosslessSV1: "gdcm",
+    uid.JPEGLSLossless: "pyjpegls",
+    uid.JPEG2000Lossless: "pylibjpeg",
+    uid.HTJ2KLossless: "pylibjpeg",
+    uid.HTJ2KLosslessRPCL: "pylibjpeg",
+}
+_START_OF_SCAN = 0xDA
+_LOSSLESS_MARKERS = (0xC3, 0xC4, 0xDD, _START_OF_SCAN)  # also frame, Huffman table, restarts
+_END_OF_IMAGE = b"\xff\xd9"
 _PIXEL_DATA = attribute_name("PixelData")
 
 
@@ -84,7 +93,7 @@ def _encapsulated(
     file: DicomFile, shape: Shape, count: int, bits: int
 ) -> Iterator[tuple[int, Mask]]:
     syntax, index, empty = file.transfer_syntax, -1, None
-    if syntax not in (uid.RLELossless, _DEFLATED_FRAMES, *_JPEG, *_JPEG_2000):
+    if syntax not in (uid.RLELossless, _DEFLATED_FRAMES, *_PLUGINS):
         raise UnreadableError(
             f"{attribute_name('TransferSyntaxUID')} is lossy or not supported for a segmentation."
         )
@@ -96,7 +105,9 @@ def _encapsulated(
         elif syntax == _DEFLATED_FRAMES:
             size = -(-shape[0] * shape[1] * bits // 8)
             inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-            pixels = _unpack(inflater.decompress(data, size + 1), shape, bits)
+            pixels = _unpack(inflater.decompress(data, size + 2), shape, bits)
+            if not inflater.eof:
+                raise ValueError
         else:
             pixels = _jpeg(data, syntax, shape, bits)
         if pixels.any():
@@ -114,7 +125,7 @@ def _run_length(data: bytes, shape: Shape, bits: int) -> Mask:
     if number != max(bits // 8, 1) or len(data) > 2 * number * size + 128:
         raise ValueError
     bounds = zip(offsets[:number], [*offsets[1:number], len(data)], strict=True)
-    planes = [_rle_decode_segment(data[start:stop]) for start, stop in bounds]
+    planes = [_unpack_runs(data[start:stop], size + 1) for start, stop in bounds]
     packed = bits == 1 and len(planes[0]) < size
     if any(len(plane) - (-(-size // 8) if packed else size) not in (0, 1) for plane in planes):
         raise ValueError
@@ -122,25 +133,61 @@ def _run_length(data: bytes, shape: Shape, bits: int) -> Mask:
     return (first.astype(np.uint16) << 8 | rest[0]).astype(np.uint16) if rest else first
 
 
+def _unpack_runs(data: bytes, most: int) -> bytearray:
+    """Decode one RLE segment (PS3.5 G.3.2), but only until it is longer than it can rightly be."""
+    plane, at, stop = bytearray(), 0, len(data) - 1
+    while at < stop and len(plane) <= most:
+        header, at = data[at], at + 1
+        if header > 128:
+            plane += data[at : at + 1] * (257 - header)
+            at += 1
+        elif header < 128:
+            plane += data[at : at + header + 1]
+            at += header + 1
+    return plane
+
+
 def _jpeg(data: bytes, syntax: str, shape: Shape, bits: int) -> Mask:
     # The codecs take the size from the code stream, so it is checked before they see it.
-    if syntax in _JPEG:
-        stated = _get_jpg_parameters(data)
-        size = (stated["height"], stated["width"], stated["components"])
-    else:
+    if _PLUGINS[syntax] == "pylibjpeg":
         stated = get_parameters(data)
         size = (stated["rows"], stated["columns"], stated["samples_per_pixel"])
-    if size != (*shape, 1):
+    else:
+        data = _bare_lossless(data) if _PLUGINS[syntax] == "gdcm" else data
+        stated = _get_jpg_parameters(data)
+        size = (stated["height"], stated["width"], stated["components"])
+    # Some of them fill in the rest of a frame that is cut short.
+    if size != (*shape, 1) or _END_OF_IMAGE not in data[-16:]:
+        raise ValueError
+    precision, least = int(stated["precision"]), 8 if _PLUGINS[syntax] == "gdcm" else 1
+    if not least <= precision <= max(bits, 8):
         raise ValueError
     options: dict[str, Any] = {
+        "decoding_plugin": _PLUGINS[syntax],
         "rows": shape[0],
         "columns": shape[1],
         "number_of_frames": 1,
         "samples_per_pixel": 1,
         "photometric_interpretation": "MONOCHROME2",
         "pixel_representation": 0,
-        "bits_allocated": max(bits, 8),
-        "bits_stored": bits,
+        "bits_allocated": 8 if precision <= 8 else 16,
+        "bits_stored": precision,
     }
     pixels: Mask = get_decoder(syntax).as_array(encapsulate([data]), **options)[0]
     return pixels
+
+
+def _bare_lossless(data: bytes) -> bytes:
+    """Return a lossless JPEG frame with only the marker segments that decoding needs.
+
+    GDCM ends the whole process on a header that libjpeg so much as warns about.
+    """
+    kept, at = list[bytes](), 2
+    while not kept or kept[-1][1] != _START_OF_SCAN:
+        fill, marker, length = struct.unpack_from(">BBH", data, at)
+        if fill != 0xFF:
+            raise ValueError
+        if marker in _LOSSLESS_MARKERS:
+            kept.append(data[at : at + 2 + length])
+        at += 1 if marker == 0xFF else 2 + length
+    return b"".join([data[:2], *kept, data[at:]])
