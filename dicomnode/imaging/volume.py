@@ -1,0 +1,157 @@
+"""A scan's values, decoded slice by slice as they are asked for."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicomnode.imaging.grid import Floats, Grid, Lattice, as_point
+
+Values = NDArray[np.float32]
+
+CACHE_BYTES = 128 << 20
+
+
+class Volume:
+    """Real values (Hounsfield units on CT) on a grid.
+
+    `read` gives the slice of an index, and whatever it raises reaches the caller that needed the
+    slice. The slices used last are kept, up to `cache_bytes`.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        modality: str,
+        read: Callable[[int], Values],
+        cache_bytes: int = CACHE_BYTES,
+    ) -> None:
+        self.grid, self.modality, self._read = grid, modality, read
+        self._cached = lru_cache(max(2, cache_bytes // (4 * grid.rows * grid.columns)))(read)
+
+    @classmethod
+    def of_array(cls, grid: Grid, modality: str, values: NDArray[np.generic]) -> "Volume":
+        """Wrap an array of (slice, row, column)."""
+        return cls(grid, modality, lambda index: np.asarray(values[index], np.float32))
+
+    def plane(self, index: int) -> Values:
+        """Return one slice as a read-only array of (row, column)."""
+        view = self._cached(range(len(self.grid))[index]).view()
+        view.flags.writeable = False
+        return view
+
+    def box(
+        self, slices: Iterable[int], rows: slice = slice(None), columns: slice = slice(None)
+    ) -> Values:
+        """Return part of one or more slices as a new array of (slice, row, column)."""
+        return np.array([self.plane(index)[rows, columns].copy() for index in slices])
+
+    def around(self, points_mm: Floats, margin_mm: float = 0.0) -> tuple[Grid, Values]:
+        """Return the smallest box of voxels that holds points (n, 3) and a margin, with its grid.
+
+        The box stops at the edges of the scan, and always holds a voxel.
+        """
+        grid, lattice = self.grid, self.grid.lattice
+        heights = points_mm @ lattice.normal
+        first, last = grid.slabs.nearest([heights.min() - margin_mm, heights.max() + margin_mm])
+        origins = grid.origins_mm[first : last + 1]
+        at, shifts = lattice.to_pixels(points_mm), lattice.to_pixels(origins)
+        margin = np.divide(margin_mm, lattice.spacing_mm)
+        ends = at.min(0) - shifts.max(0) - margin, at.max(0) - shifts.min(0) + margin
+        low, high = np.clip(np.rint(ends), 0, (grid.rows - 1, grid.columns - 1)).astype(int)
+        values = self.box(range(first, last + 1), *map(slice, low, high + 1))
+        _, rows, columns = values.shape
+        return Grid(lattice, rows, columns, origins + low @ lattice.steps_mm, grid.step_mm), values
+
+    def sample(self, points_mm: Floats) -> Values:
+        """Interpolate linearly at points (..., 3). What the scan does not cover is NaN.
+
+        >>> lattice = Lattice(down_mm=(0, 1, 0), across_mm=(1, 0, 0))
+        >>> grid = Grid(lattice, 1, 2, np.array([[0.0, 0, 0], [0, 0, 4]]))
+        >>> volume = Volume.of_array(grid, "CT", np.array([[[0, 10]], [[100, 110]]]))
+        >>> volume.sample(np.array([[0.5, 0, 1], [0, 0, 7]])).tolist()
+        [30.0, nan]
+        """
+        grid, points = self.grid, points_mm.reshape(-1, 3)
+        found = np.full(len(points), np.nan, np.float32)
+        seen = covers(grid, points)
+        if seen.any():
+            found[seen] = self._interpolate(points[seen])
+        return found.reshape(points_mm.shape[:-1])
+
+    def _interpolate(self, points_mm: Floats) -> Values:
+        grid, lattice = self.grid, self.grid.lattice
+        level = np.interp(points_mm @ lattice.normal, grid.slabs.offsets_mm, np.arange(len(grid)))
+        places = [level]
+        # Between two slices of a tilted scan, the origin moves from one's to the other's.
+        for at, shifts, count in zip(
+            lattice.to_pixels(points_mm).T,
+            lattice.to_pixels(grid.origins_mm).T,
+            (grid.rows, grid.columns),
+            strict=True,
+        ):
+            places.append(
+                np.clip(at - np.interp(level, np.arange(len(grid)), shifts), 0, count - 1)
+            )
+        spans = [(int(each.min()), int(np.ceil(each.max())) + 1) for each in places]
+        values = self.box(range(*spans[0]), slice(*spans[1]), slice(*spans[2]))
+        return interpolate(
+            values, np.array([each - span[0] for each, span in zip(places, spans, strict=True)])
+        )
+
+    def reduced(self, pixel_mm: float, step_mm: float) -> "Volume":
+        """Return a coarser view, with pixels averaged and slices skipped up to these distances."""
+        grid, lattice = self.grid, self.grid.lattice
+        down, across = (
+            int(np.clip(pixel_mm / spacing + 0.01, 1, count))
+            for spacing, count in zip(lattice.spacing_mm, (grid.rows, grid.columns), strict=True)
+        )
+        rows, columns = grid.rows // down, grid.columns // across
+        offsets = grid.slabs.offsets_mm
+        stride = max(1, int(step_mm / max(grid.step_mm, 0.01) + 0.01))
+        # Where slices are further apart than usual, none can be spared.
+        sparse = np.flatnonzero(np.diff(offsets) > 1.5 * grid.step_mm)
+        kept = np.unique([*range(0, len(grid), stride), *sparse, *(sparse + 1), len(grid) - 1])
+
+        def read(index: int) -> Values:
+            whole = self._read(int(kept[index]))[: rows * down, : columns * across]
+            bands = whole.reshape(rows, down, -1).sum(axis=1)
+            summed = sum(
+                (bands[:, start::across] for start in range(1, across)), bands[:, ::across]
+            )
+            return summed / np.float32(down * across)
+
+        steps = lattice.steps_mm * [[down], [across]]
+        origins = grid.origins_mm[kept] + (steps - lattice.steps_mm).sum(axis=0) / 2
+        coarse = Grid(Lattice(*map(as_point, steps)), rows, columns, origins, grid.lone_step_mm)
+        return Volume(coarse, self.modality, read)
+
+
+def covers(grid: Grid, points_mm: Floats) -> NDArray[np.bool_]:
+    """Tell for each point (n, 3) whether it lies in a voxel of the grid."""
+    return (grid.slabs.holding(points_mm @ grid.lattice.normal) >= 0) & grid.in_view(points_mm)
+
+
+def interpolate(values: Values, indices: NDArray[np.floating]) -> Values:
+    """Interpolate an array (i, j, k) linearly at indices (3, n), which are held to its edges.
+
+    This takes a third of the time of `scipy.ndimage.map_coordinates`.
+    """
+    sizes = np.array(values.shape)[:, None]
+    at = np.clip(indices.astype(np.float32), 0, (sizes - 1).astype(np.float32))
+    low = np.minimum(np.floor(at), np.maximum(sizes - 2, 0).astype(np.float32))
+    strides = (values.shape[1] * values.shape[2], values.shape[2], 1)
+    whole, flat = low.astype(np.intp), values.ravel()
+    first = whole[0] * strides[0] + whole[1] * strides[1] + whole[2]
+    shares = at - low
+
+    def along(axis: int, start: int) -> Values:
+        if axis == 3:
+            return flat[start:].take(first)
+        near = along(axis + 1, start)
+        if values.shape[axis] > 1:
+            near += (along(axis + 1, start + strides[axis]) - near) * shares[axis]
+        return near
+
+    return along(0, 0)

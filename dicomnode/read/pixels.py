@@ -1,0 +1,180 @@
+"""The real values of a stack's slices, decoded one at a time."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from openjpeg.utils import get_parameters
+from pydicom import uid
+from pydicom.encaps import encapsulate, get_frame
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.utils import _get_jpg_parameters
+
+from dicomnode.imaging.volume import Values, Volume
+from dicomnode.read.attributes import hint, items, numbers, whole_number
+from dicomnode.read.errors import UnreadableError, attribute_name, decoding, failing_alone
+from dicomnode.read.file import open_dicom
+from dicomnode.read.frames import FrameAttributes, frame_shape, frames_of
+from dicomnode.read.masks import _END_OF_IMAGE, _PLUGINS, _bare_lossless, _run_length
+from dicomnode.read.stack import Stack
+
+Stored = NDArray[np.integer]
+
+_CODECS: dict[str, str] = {
+    **_PLUGINS,
+    uid.JPEGBaseline8Bit: "pillow",
+    uid.JPEGExtended12Bit: "pillow",
+    uid.JPEGLSNearLossless: "pyjpegls",
+    uid.JPEG2000: "pylibjpeg",
+    uid.HTJ2K: "pylibjpeg",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    """Where a file's frames are and how they are stored. A deflated file is held `inflated`."""
+
+    syntax: str
+    shape: tuple[int, int]
+    bits: int
+    bits_stored: int
+    signed: bool
+    little_endian: bool
+    rescales: tuple[tuple[float, float], ...]
+    start: int
+    encapsulated: bool
+    inflated: BinaryIO | None
+
+
+def volume_of(stack: Stack) -> Volume:
+    """Return a view of a stack's values. Asking it for a bad slice raises an UnreadableError."""
+    layout_of = lru_cache(maxsize=1)(_layout)  # the frames of an enhanced image share one
+
+    @failing_alone()
+    def read(index: int) -> Values:
+        path, frame = stack.slices[index].header.path, (stack.slices[index].frame_number or 1) - 1
+        layout = layout_of(path)
+        if layout.shape != (stack.grid.rows, stack.grid.columns) or frame >= len(layout.rescales):
+            raise UnreadableError("An image has changed since its header was read.")
+        with (
+            decoding("PixelData"),
+            nullcontext(layout.inflated) if layout.inflated else path.open("rb") as stream,
+        ):
+            stream.seek(layout.start)
+            stored = (_compressed if layout.encapsulated else _native)(stream, layout, frame)
+        values = _significant(stored, layout).astype(np.float32)
+        slope, intercept = layout.rescales[frame]
+        if slope != 1:
+            values *= slope
+        values += intercept
+        return values
+
+    return Volume(stack.grid, stack.slices[0].header.modality, read)
+
+
+def _layout(path: Path) -> _Layout:
+    with open_dicom(path) as file:
+        file.read_identity()
+        file.read_bulk()
+        dataset, syntax = file.dataset, file.transfer_syntax
+        length, _ = file.seek_pixel_data()
+        if length is None and syntax not in (uid.RLELossless, *_CODECS):
+            raise _not_supported()
+        if hint(dataset, "SamplesPerPixel") not in (None, 1):
+            raise UnreadableError(f"{attribute_name('SamplesPerPixel')} must be 1.")
+        if items(dataset, "ModalityLUTSequence"):
+            raise UnreadableError(f"{attribute_name('ModalityLUTSequence')} is not supported.")
+        bits = whole_number(dataset, "BitsAllocated")
+        if bits not in (8, 16, 32) or (bits == 32 and length is None):
+            name = attribute_name("BitsAllocated")
+            raise UnreadableError(f"{name} must be 8 or 16, or 32 without compression.")
+        bits_stored = int(hint(dataset, "BitsStored") or bits)
+        if not 1 <= bits_stored <= bits:
+            raise UnreadableError(f"{attribute_name('BitsStored')} must be from 1 to {bits}.")
+        return _Layout(
+            syntax,
+            frame_shape(dataset),
+            bits,
+            bits_stored,
+            hint(dataset, "PixelRepresentation") == 1,
+            file.little_endian,
+            tuple(map(_rescale, frames_of(dataset))),
+            file.stream.tell(),
+            length is None,
+            file.stream if isinstance(file.stream, BytesIO) else None,
+        )
+
+
+def _rescale(frame: FrameAttributes) -> tuple[float, float]:
+    group = frame.group("PixelValueTransformationSequence")
+    (slope,) = numbers(group, "RescaleSlope", 1) or (1.0,)
+    (intercept,) = numbers(group, "RescaleIntercept", 1) or (0.0,)
+    for keyword, number in (("RescaleSlope", slope), ("RescaleIntercept", intercept)):
+        if abs(number) > 1e12:
+            raise UnreadableError(f"{attribute_name(keyword)} is out of range.")
+    return slope, intercept
+
+
+def _not_supported() -> UnreadableError:
+    return UnreadableError(
+        f"{attribute_name('TransferSyntaxUID')} names a compression that cannot be decoded. "
+        "Send the images uncompressed or losslessly compressed."
+    )
+
+
+def _native(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
+    size = layout.shape[0] * layout.shape[1] * layout.bits // 8
+    stream.seek(frame * size, 1)
+    kind = f"{'<' if layout.little_endian else '>'}u{layout.bits // 8}"
+    return np.frombuffer(stream.read(size), kind).reshape(layout.shape)
+
+
+def _compressed(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
+    data = get_frame(stream, frame, number_of_frames=len(layout.rescales))
+    if layout.syntax == uid.RLELossless:
+        return _run_length(data, layout.shape, layout.bits)
+    codec = _CODECS[layout.syntax]
+    # The codecs take the size from the code stream, so it is checked before they see it.
+    if codec == "pylibjpeg":
+        stated = get_parameters(data)
+        size = (stated["rows"], stated["columns"], stated["samples_per_pixel"])
+    else:
+        data = _bare_lossless(data) if codec == "gdcm" else data
+        stated = _get_jpg_parameters(data)
+        size = (stated["height"], stated["width"], stated["components"])
+    precision = int(stated["precision"])
+    if codec == "pillow" and precision != 8:
+        raise _not_supported()
+    least = 8 if codec == "gdcm" else 1
+    if (
+        size != (*layout.shape, 1)
+        or _END_OF_IMAGE not in data[-16:]
+        or not least <= precision <= 16
+    ):
+        raise ValueError
+    options: dict[str, Any] = {
+        "decoding_plugin": codec,
+        "rows": layout.shape[0],
+        "columns": layout.shape[1],
+        "number_of_frames": 1,
+        "samples_per_pixel": 1,
+        "photometric_interpretation": "MONOCHROME2",
+        "pixel_representation": int(layout.signed),
+        "bits_allocated": 8 if precision <= 8 else 16,
+        "bits_stored": precision,
+    }
+    stored: Stored = get_decoder(layout.syntax).as_array(encapsulate([data]), **options)[0]
+    return stored
+
+
+def _significant(stored: Stored, layout: _Layout) -> Stored:
+    """Drop the bits above Bits Stored, which may hold anything (PS3.5 8.1.1), and apply the sign."""
+    spare = 8 * stored.itemsize - layout.bits_stored
+    if layout.signed:
+        stored = stored.view(stored.dtype.str.replace("u", "i"))
+    return stored << spare >> spare if spare > 0 else stored
