@@ -39,19 +39,24 @@ def arrival_to_result(baseline, followup):
     ):
         storescu(node.port, [baseline])
         node.wait_until_idle()
-        held = pacs.count("SR")
-        # The SEG is the last of the files, and follows the images without a pause.
-        with storescu_command(node.port, [followup]) as command:
-            subprocess.run(command, env=peer_environment(), check=True)
-            acknowledged = time.perf_counter()
-        while pacs.count("SR") == held:
-            if time.perf_counter() - acknowledged > 120:
-                raise TimeoutError(node.log)
-            time.sleep(0.01)
-        seconds = time.perf_counter() - acknowledged
-        modalities = json.dumps([each.Modality for each in pacs.instances()])
-        assert modalities.count("SEG") == 2, modalities
-        return Cost(seconds)
+        return time_to_report(node, pacs, followup)
+
+
+def time_to_report(node, pacs, visit):
+    """Send a visit, whose SEG follows its images without a pause, and wait for both results."""
+
+    def held():
+        return json.loads(pacs.request("GET", "/statistics"))["CountInstances"]
+
+    before = held()
+    with storescu_command(node.port, [visit]) as command:
+        subprocess.run(command, env=peer_environment(), check=True)
+        acknowledged = time.perf_counter()
+    while held() < before + 2:
+        if time.perf_counter() - acknowledged > 120:
+            raise TimeoutError(node.log)
+        time.sleep(0.01)
+    return Cost(time.perf_counter() - acknowledged)
 
 
 def receipt(case, rounds):

@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.history import history
 from benchmarks.main_job import main_job, receipt, start_up
 from benchmarks.scale import scale
 
-BENCHMARKS = {each.__name__: each for each in (main_job, receipt, start_up, scale)}
+BENCHMARKS = {each.__name__: each for each in (main_job, receipt, start_up, scale, history)}
 
 
 def main():

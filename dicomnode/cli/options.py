@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,7 @@ import typer
 from dicomnode.cli.output import WRONG_USAGE, fail
 
 if TYPE_CHECKING:
+    from dicomnode.core.profile import Profile
     from dicomnode.node.settings import Settings
 
 PathsArgument = Annotated[
@@ -22,8 +24,29 @@ DataOption = Annotated[
 ]
 ProfileOption = Annotated[
     str | None,
-    typer.Option("--profile", metavar="NAME", help="How to judge.  [default: solid-tumour]"),
+    typer.Option(
+        "--profile",
+        metavar="NAME",
+        help="How to judge: solid-tumour, lung-nodule, schwannoma, a profile in the settings, "
+        "or a .toml file.  [default: solid-tumour]",
+    ),
 ]
+
+
+def profile_from(name: str | None, config: Path | None) -> "Profile":
+    """Return the profile that the node would use, or end the command with what is wrong in it.
+
+    This does not go through the settings, whose library is slow to load.
+    """
+    from dicomnode.core.profile import DEFAULT_PROFILE
+    from dicomnode.read.profiles import ConfigError, choose_profile, read_config
+
+    try:
+        found = read_config(config) if config else {}
+        name = name or os.environ.get("DICOMNODE_PROFILE") or found.get("profile")
+        return choose_profile(name or DEFAULT_PROFILE.name, found.get("profiles", {}))
+    except ConfigError as error:
+        fail(str(error), WRONG_USAGE)
 
 
 def settings_from(config: Path | None, **options: Any) -> "Settings":

@@ -8,10 +8,10 @@ from dicomnode.cli.terminal import print_paragraph, print_table
 from dicomnode.core import wording
 from dicomnode.core.change import Change
 from dicomnode.core.verdicts import Status, Trend
-from dicomnode.followup.assessment import Assessment, Lesion, Visit
+from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
 
 
-def show_assessments(assessments: Sequence[Assessment]) -> None:
+def show_assessments(assessments: Sequence[JudgedPatient]) -> None:
     """Print each patient's visits."""
     assessed = [each for each in assessments if each.visits]
     for assessment in assessed:
@@ -28,12 +28,14 @@ def show_assessments(assessments: Sequence[Assessment]) -> None:
         typer.echo("Automated and not verified. Intervals are 95 %.")
 
 
-def _show_visit(visit: Visit) -> None:
+def _show_visit(visit: JudgedVisit) -> None:
     verdict = visit.verdict
     headline = "baseline" if verdict else "no lesion"
     if verdict and (category := verdict.total.category):
         headline = f"{category}, {wording.category(category, borderline=verdict.total.borderline)}"
-    print_paragraph(f"{visit.date} {visit.course}: {headline}", " ", bold=True)
+    print_paragraph(
+        f"{visit.date or f'Day {visit.day}'} {visit.course}: {headline}", " ", bold=True
+    )
     if verdict:
         print_paragraph(verdict.reason, " ")
         trends = [lesion.verdict.trend for lesion in visit.lesions]
@@ -60,16 +62,17 @@ def _show_visit(visit: Visit) -> None:
         print_paragraph(note.text, " Note: ")
 
 
-def _row(lesion: Lesion) -> list[str]:
+def _row(lesion: JudgedLesion) -> list[str]:
     status = lesion.verdict.status
     name = (
         lesion.name if status in (Status.BASELINE, Status.MATCHED) else f"{lesion.name} [{status}]"
     )
-    if lesion.outline is None:
+    size = lesion.size
+    if size is None:
         return [name, "", ""]
-    measures = lesion.outline.measures
-    axes = f"{measures.long_axis_mm:.1f} x {measures.short_axis_mm:.1f}" if measures.axes else ""
-    return [name, f"{measures.volume_mm3:,.0f}{'?' if lesion.outline.uncertain else ''}", axes]
+    axes = " x ".join(f"{mm:.1f}" for mm in (size.long_axis_mm, size.short_axis_mm) if mm)
+    volume = "" if size.volume_mm3 is None else f"{size.volume_mm3:,.0f}"
+    return [name, f"{volume}{'?' if size.uncertain else ''}", axes]
 
 
 def _change(change: Change | None) -> str:

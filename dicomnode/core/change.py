@@ -201,6 +201,15 @@ def effective_diameter_mm(volume_mm3: float) -> float:
     return math.cbrt(6 * volume_mm3 / math.pi)
 
 
+def reaches(value: float, limit: float) -> bool:
+    """Tell whether a value is at least a limit, forgiving the rounding of binary fractions.
+
+    >>> reaches(0.7 * 23, 16.1), reaches(16.09, 16.1)
+    (True, False)
+    """
+    return value >= limit - 1e-9
+
+
 def normal_tail(z: float) -> float:
     """Return the chance that a standard normal value exceeds z, accurate far into the tail."""
     return math.erfc(z / math.sqrt(2)) / 2

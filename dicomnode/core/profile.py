@@ -1,22 +1,68 @@
 """The settings under which a course is judged."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 
 from dicomnode.core.change import PAPER_CV, ErrorModel
+from dicomnode.core.sizes import Method
 
 # Both are checked against LIDC's readers: see docs/change-model.md.
 _LIKE_METHODS = ErrorModel(PAPER_CV, sd_mm3=30.0)
 _UNLIKE_METHODS = ErrorModel(0.22, sd_mm3=30.0)
 
 
+class Disease(StrEnum):
+    """What is followed, which decides the findings that are given beside the response."""
+
+    SOLID_TUMOUR = "solid-tumour"
+    LUNG_NODULE = "lung-nodule"
+    SCHWANNOMA = "schwannoma"
+
+
+@dataclass(frozen=True, slots=True)
+class FixedThresholds:
+    """Changes of volume that decide the category in place of the error model, such as -65, +40."""
+
+    response_percent: float
+    progression_percent: float
+
+
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """A named pair of error models: for outlines made alike, and for those of unlike methods."""
+    """Error models and criteria, under a name.
+
+    `wider_model` is the least error between outlines of unlike methods. The keys of `organ_models`
+    and `tool_models` are as `plain_name` gives them. With `confirm`, the best response counts a CR
+    or PR only if it is seen again at least `confirmation_days` later.
+    """
 
     name: str
     model: ErrorModel = _LIKE_METHODS
     wider_model: ErrorModel = _UNLIKE_METHODS
+    disease: Disease = Disease.SOLID_TUMOUR
+    recist: bool = True
+    partial_volume_model: ErrorModel | None = None
+    organ_models: Mapping[str, ErrorModel] = field(default_factory=dict, hash=False)
+    tool_models: Mapping[str, ErrorModel] = field(default_factory=dict, hash=False)
+    fixed: FixedThresholds | None = None
+    confirm: bool = False
+    confirmation_days: int = 28
+
+    def model_for(self, method: Method, organ: str = "") -> ErrorModel:
+        """Return the error of one measurement: its tool's, its organ's, or else the profile's.
+
+        A tool's name may leave out the words that end the software's, such as its version.
+        """
+        if self.tool_models:
+            words = plain_name(method.software).split()
+            for count in range(len(words), 0, -1):
+                if model := self.tool_models.get(" ".join(words[:count])):
+                    return model
+        if self.organ_models and (model := self.organ_models.get(plain_name(organ))):
+            return model
+        return (method.partial_volume and self.partial_volume_model) or self.model
 
     def for_sum(self, lesions: int) -> "Profile":
         """Return the profile for a sum of lesions, whose errors in one scan go the same way."""
@@ -27,5 +73,21 @@ class Profile:
         )
 
 
-DEFAULT_PROFILE = Profile("solid-tumour")
-PROFILES: Mapping[str, Profile] = {DEFAULT_PROFILE.name: DEFAULT_PROFILE}
+def plain_name(name: str) -> str:
+    """Return the name of an organ or a tool without regard to case or spacing."""
+    return " ".join(name.casefold().split())
+
+
+DEFAULT_PROFILE = Profile(Disease.SOLID_TUMOUR.value)
+_LUNG_NODULE = Profile(Disease.LUNG_NODULE.value, disease=Disease.LUNG_NODULE, recist=False)
+# The paper's errors, 150 and 70 mm³, are those of a difference between two measurements.
+_SCHWANNOMA = Profile(
+    Disease.SCHWANNOMA.value,
+    ErrorModel(0.0, 150 / math.sqrt(2)),
+    disease=Disease.SCHWANNOMA,
+    recist=False,
+    partial_volume_model=ErrorModel(0.0, 70 / math.sqrt(2)),
+)
+PROFILES: Mapping[str, Profile] = {
+    profile.name: profile for profile in (DEFAULT_PROFILE, _LUNG_NODULE, _SCHWANNOMA)
+}

@@ -8,11 +8,16 @@ from dicomnode.core.change import Category, ChangeError, check_volume
 from dicomnode.core.explanation import Findings, notes, reason
 from dicomnode.core.history import History, Judgement, Reading
 from dicomnode.core.profile import Profile
-from dicomnode.core.sizes import Size, VisitSizes
+from dicomnode.core.sizes import LesionFacts, Size, VisitSizes
 from dicomnode.core.verdicts import LesionVerdict, Status, Trend, VisitVerdict
 
 
-def judge_course(visits: Sequence[VisitSizes], profile: Profile) -> list[VisitVerdict]:
+def judge_course(
+    visits: Sequence[VisitSizes],
+    profile: Profile,
+    facts: Mapping[str, LesionFacts] = {},
+    treatment_day: int | None = None,
+) -> list[VisitVerdict]:
     """Return a verdict for each visit, which depends only on that visit and those before it.
 
     The visits are in order, and the first is the baseline. Visits out of order, or a number that
@@ -35,7 +40,7 @@ def _check(visits: Sequence[VisitSizes]) -> None:
         if index and visit.day < visits[index - 1].day:
             raise ChangeError(f"Visit {index + 1} is dated before visit {index}.")
         for name, size in visit.sizes.items():
-            check_volume(size.volume_mm3, f"The volume of {name} at visit {index + 1}")
+            check_volume(size.volume_mm3 or 0, f"The volume of {name} at visit {index + 1}")
 
 
 class _Course:
@@ -77,7 +82,7 @@ class _Course:
 
     def _judge_lesion(self, name: str, index: int, visit: VisitSizes) -> Judgement:
         history, size = self._lesions[name], visit.sizes.get(name)
-        if size is None or size.uncertain:
+        if size is None or size.uncertain or size.volume_mm3 is None:
             category = None if index == history.first_visit else Category.NE
             return Judgement(Trend(size.volume_mm3 if size else None, category))
         reading = _reading(index, visit.day, {name: size})
@@ -108,11 +113,11 @@ class _Course:
 
 
 def _is_reliable(size: Size | None) -> bool:
-    return size is not None and not size.uncertain
+    return size is not None and not size.uncertain and size.volume_mm3 is not None
 
 
 def _reading(index: int, day: int, sizes: Mapping[str, Size]) -> Reading:
     """Return the sum of the reliable sizes. A lesion that is gone has no outline, so no method."""
     present = {name: size for name, size in sizes.items() if size.volume_mm3 and not size.uncertain}
-    volume_mm3 = math.fsum(size.volume_mm3 for size in present.values())
+    volume_mm3 = math.fsum(size.volume_mm3 or 0 for size in present.values())
     return Reading(index, day, volume_mm3, {name: size.method for name, size in present.items()})

@@ -12,6 +12,8 @@ class Method:
     software: str = ""
     by_hand: bool = False
     person: str = ""
+    partial_volume: bool = False
+    """The volume is a sum of each voxel's share of tumour, and not that of a drawn border."""
 
     def is_like(self, other: "Method") -> bool:
         """Tell whether both used the same software, and either both or neither drew by hand."""
@@ -79,6 +81,8 @@ class Size:
     doubtful: bool = False
     slices: int | None = None
     slice_thickness_mm: float | None = None
+    too_small: bool = False
+    """It is there, but too small to measure."""
 
 
 @dataclass(frozen=True, slots=True)

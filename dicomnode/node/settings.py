@@ -2,15 +2,22 @@
 
 import ipaddress
 import os
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
-from dicomnode.core.profile import DEFAULT_PROFILE, PROFILES
+from dicomnode.core.profile import DEFAULT_PROFILE, Profile
 from dicomnode.network.peer import Peer, check_ae_title
+from dicomnode.read.profiles import ConfigError, choose_profile, read_config
 
 
 class SettingsError(Exception):
@@ -25,12 +32,6 @@ def _listed(found: object) -> object:
 
 def _peer(found: object) -> object:
     return found if isinstance(found, Peer) else Peer.parse(str(found))
-
-
-def _known_profile(name: str) -> str:
-    if name not in PROFILES:
-        raise ValueError(f"{name!r} is not a profile; choose from {', '.join(PROFILES)}")
-    return name
 
 
 AeTitle = Annotated[str, AfterValidator(check_ae_title)]
@@ -49,17 +50,29 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
         tuple[Annotated[Peer, BeforeValidator(_peer)], ...], NoDecode, BeforeValidator(_listed)
     ] = ()
     settle: Seconds = 30.0
-    profile: Annotated[str, AfterValidator(_known_profile)] = DEFAULT_PROFILE.name
+    profile: str = DEFAULT_PROFILE.name
+    profiles: Annotated[dict[str, Any], NoDecode] = {}
     local_issuer: str = ""
     workers: Annotated[int, Field(ge=1, le=256)] = min(os.cpu_count() or 1, 4)
     worker_seconds: Annotated[Seconds, Field(gt=0)] = 600.0
     worker_memory_mb: Annotated[int, Field(ge=512)] = 4096
+    _chosen_profile: Profile = PrivateAttr()
 
     @model_validator(mode="after")
     def _check_exposure(self) -> Self:
         if not self.allowed_callers and not _is_loopback(self.host):
             raise ValueError(f"host {self.host!r} is open to the network, so set allowed_callers")
         return self
+
+    @model_validator(mode="after")
+    def _choose_profile(self) -> Self:
+        self._chosen_profile = choose_profile(self.profile, self.profiles)
+        return self
+
+    @property
+    def chosen_profile(self) -> Profile:
+        """The profile that `profile` names, as it was when the settings were read."""
+        return self._chosen_profile
 
     @property
     def destinations(self) -> dict[str, Peer]:
@@ -89,18 +102,16 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
         layered = Layered(**{name: found for name, found in options.items() if found is not None})
     except ValidationError as error:
         raise SettingsError("; ".join(map(_explain, error.errors()))) from None
-    return Settings.model_construct(**dict(layered))
+    settings = Settings.model_construct(**dict(layered))
+    settings._chosen_profile = layered.chosen_profile
+    return settings
 
 
 def _read(config: Path) -> dict[str, Any]:
     try:
-        found = tomllib.loads(config.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"{config} cannot be read: {error.strerror}") from None
-    except UnicodeError:
-        raise SettingsError(f"{config} is not UTF-8; save it as that") from None
-    except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{config} is not valid TOML: {error}") from None
+        found = read_config(config)
+    except ConfigError as error:
+        raise SettingsError(str(error)) from None
     if isinstance(found.get("data"), str):
         found["data"] = config.parent / Path(found["data"]).expanduser()
     return found

@@ -3,7 +3,9 @@
 import pytest
 
 from sr_templates import codes
+from sr_templates.read import read_report
 from tests.followup.cases import ball, mm3, scan, visit_of
+from tests.followup.test_tracks import LIVER, RIGHT, write_history
 from tests.nodes import as_json, conclusion, current_reports, statements
 from tests.peers import dicom_files, storescu
 from tests.synthetic import seg, write
@@ -75,3 +77,21 @@ def test_an_outline_under_a_wrong_id_follows_its_images_when_they_come(node, ort
     reports = current_reports(orthanc.instances("SR"))
     assert statements(reports["P1", "20260105"])["A"][codes.VOLUME] == mm3(ball("A", 8))
     assert "no longer holds" in conclusion(reports["WRONG", "20260105"])
+
+
+def test_a_late_prior_does_not_change_the_identities_that_were_issued(node, orthanc, tmp_path):
+    prior, later = write_history(tmp_path / "in", [LIVER, RIGHT], [RIGHT.scaled(1.4), LIVER])
+    storescu(node.port, later.files)
+    node.wait_until_idle()
+    (as_baseline,) = map(read_report, orthanc.instances("SR"))
+    storescu(node.port, prior.files)
+    node.wait_until_idle()
+    reports = [
+        read_report(sr) for _, sr in sorted(current_reports(orthanc.instances("SR")).items())
+    ]
+    for report in reports:
+        assert [(g.tracking_id, g.tracking_uid) for g in report.groups] == [
+            (g.tracking_id, g.tracking_uid) for g in as_baseline.groups
+        ]
+    grown = {number.name: number.value for number in reports[1].groups[0].numbers}
+    assert grown[codes.FROM_BASELINE.percent] == pytest.approx(100 * (1.4**3 - 1), abs=20)

@@ -1,0 +1,176 @@
+"""A site's own profiles, from TOML. See docs/configuration.md."""
+
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dicomnode.core.change import ChangeError, ErrorModel
+from dicomnode.core.profile import DEFAULT_PROFILE, PROFILES, FixedThresholds, Profile, plain_name
+
+_MODEL_KEYS = ("cv", "sd_mm3")
+_THRESHOLD_KEYS = ("response_percent", "progression_percent")
+_KEYS = (
+    "based_on",
+    *_MODEL_KEYS,
+    "organs",
+    "tools",
+    *_THRESHOLD_KEYS,
+    "recist",
+    "confirm",
+    "confirmation_days",
+)
+
+
+class ConfigError(ValueError):
+    """A settings file or a profile is wrong. The message says where, and why."""
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Return what a settings file holds. The path of a profile starts from that file."""
+    found = _read_toml(path)
+    if stray := [key for key in found if key in _KEYS]:
+        raise ConfigError(f"{path}: {stray[0]!r} belongs in a [profiles.NAME] table")
+    chosen = found.get("profile", "")
+    if not isinstance(chosen, str):
+        raise ConfigError(f"{path}: profile must be a name; a table is headed [profiles.NAME]")
+    if _is_file_name(chosen):
+        found["profile"] = str(path.parent / Path(chosen).expanduser())
+    return found
+
+
+def choose_profile(name: str, tables: object) -> Profile:
+    """Return a built-in profile, one of a settings file's `profiles`, or that of a .toml file."""
+    known = {**PROFILES, **_site_profiles(tables)}
+    if name in known:
+        return known[name]
+    if _is_file_name(name):
+        return _profile_in(Path(name).expanduser())
+    raise ConfigError(
+        f"{name!r} is not a profile; choose from {', '.join(known)}, or give a .toml file"
+    )
+
+
+def _is_file_name(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeError:
+        raise ConfigError(f"{path} is not UTF-8; save it as that") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+
+
+def _profile_in(path: Path) -> Profile:
+    """Read a file that holds a profile's keys, bare or in one [profiles.NAME] table."""
+    found = _read_toml(path)
+    try:
+        if not found:
+            raise ConfigError("it holds no profile")
+        if "profiles" not in found:
+            return _profile(path.name if path.stem in PROFILES else path.stem, found, "")
+        profiles = _site_profiles(found.pop("profiles"))
+        if found or len(profiles) != 1:
+            raise ConfigError(
+                "a profile's file holds one [profiles.NAME] table and nothing else; "
+                "give a file with more as --config, and the name as --profile"
+            )
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    return profiles.popitem()[1]
+
+
+def _site_profiles(tables: object) -> dict[str, Profile]:
+    profiles = {}
+    for name, table in _table(tables, "profiles").items():
+        if name in PROFILES or not name.strip():
+            raise ConfigError(f"profiles.{name}: give it a name of its own, not a built-in one")
+        profiles[name] = _profile(name, _table(table, f"profiles.{name}"), f"profiles.{name}.")
+    return profiles
+
+
+def _profile(name: str, table: Mapping[str, Any], where: str) -> Profile:
+    _refuse_unknown(table, _KEYS, where)
+    based_on = table.get("based_on", DEFAULT_PROFILE.name)
+    if not isinstance(based_on, str) or based_on not in PROFILES:
+        raise ConfigError(f"{where}based_on is {based_on!r}; choose from {', '.join(PROFILES)}")
+    base = PROFILES[based_on]
+    model = _model(table, base.model, where)
+    days = _number(table, "confirmation_days", base.confirmation_days, where)
+    if not 1 <= days <= 365 or days % 1:
+        raise ConfigError(f"{where}confirmation_days must be a whole number from 1 to 365")
+    return replace(
+        base,
+        name=name,
+        model=model,
+        partial_volume_model=base.partial_volume_model if model == base.model else None,
+        organ_models=_models(table.get("organs", {}), model, f"{where}organs"),
+        tool_models=_models(table.get("tools", {}), model, f"{where}tools"),
+        fixed=_thresholds(table, where),
+        recist=_switch(table, "recist", base.recist, where),
+        confirm=_switch(table, "confirm", base.confirm, where),
+        confirmation_days=int(days),
+    )
+
+
+def _models(tables: object, base: ErrorModel, where: str) -> dict[str, ErrorModel]:
+    models = {}
+    for name, found in _table(tables, where).items():
+        table = _table(found, f"{where}.{name}")
+        _refuse_unknown(table, _MODEL_KEYS, f"{where}.{name}.")
+        if not plain_name(name) or plain_name(name) in models:
+            raise ConfigError(f"{where}: the name {name!r} is empty, or is given twice")
+        models[plain_name(name)] = _model(table, base, f"{where}.{name}.")
+    return models
+
+
+def _model(table: Mapping[str, Any], base: ErrorModel, where: str) -> ErrorModel:
+    cv, sd_mm3 = (_number(table, key, getattr(base, key), where) for key in _MODEL_KEYS)
+    try:
+        return ErrorModel(cv, sd_mm3)
+    except ChangeError as error:
+        raise ConfigError(f"{where}cv and sd_mm3: {error}") from None
+
+
+def _thresholds(table: Mapping[str, Any], where: str) -> FixedThresholds | None:
+    if not any(key in table for key in _THRESHOLD_KEYS):
+        return None
+    response, progression = (_number(table, key, 0, where) for key in _THRESHOLD_KEYS)
+    # Below 1, the number is far likelier a fraction than a percentage.
+    if not (-100 < response <= -1 and progression >= 1):
+        raise ConfigError(
+            f"{where}response_percent and progression_percent go together: a fall above -100 and "
+            "a rise, each of 1 % or more, such as -65 and 40"
+        )
+    return FixedThresholds(response, progression)
+
+
+def _table(found: object, where: str) -> dict[str, Any]:
+    if not isinstance(found, dict):
+        raise ConfigError(f"{where} is {found!r}, but must be a table")
+    return found
+
+
+def _refuse_unknown(table: Mapping[str, Any], keys: Collection[str], where: str) -> None:
+    if unknown := [key for key in table if key not in keys]:
+        raise ConfigError(f"{where + unknown[0]!r} is not a key; the keys are {', '.join(keys)}")
+
+
+def _number(table: Mapping[str, Any], key: str, default: float, where: str) -> float:
+    found = table.get(key, default)
+    if type(found) not in (int, float) or not abs(found) < 2**63:
+        raise ConfigError(f"{where}{key} is {found!r}, but must be a number, without quotes")
+    return float(found)
+
+
+def _switch(table: Mapping[str, Any], key: str, default: bool, where: str) -> bool:
+    found = table.get(key, default)
+    if not isinstance(found, bool):
+        raise ConfigError(f"{where}{key} is {found!r}, but must be true or false, without quotes")
+    return found
