@@ -8,6 +8,7 @@ class NoteCode(StrEnum):
     """Why a note is there. The values are part of the JSON output."""
 
     BORDERLINE = "borderline"
+    CORRECTED = "corrected"
     CUT_SHORT = "cut-short"
     DISAGREEMENT = "criteria-disagree"
     DOUBTFUL_LINK = "doubtful-link"

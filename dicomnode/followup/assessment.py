@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dicomnode.core.sizes import Method
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
+from dicomnode.followup.people import StudyIdentity
 from dicomnode.followup.scan import Scan, Study
 from dicomnode.imaging.grid import Point
 from dicomnode.imaging.measures import Measures
@@ -18,7 +19,9 @@ class Outline:
     """The outline that counts for one lesion at one visit.
 
     `regions` are its parts, binary and on the scan's grid; an absent lesion has none. `measures`
-    come from the outline as it was received, which may have been finer than that grid.
+    come from the outline as it was received, which may have been finer than that grid. `parts`
+    are the fragments of a lesion that has split. `keys` name this outline and those that it
+    stands for, whatever they are linked to.
     """
 
     measures: Measures
@@ -27,6 +30,8 @@ class Outline:
     method: Method
     source_uid: str
     uncertain: bool = False
+    parts: tuple[Measures, ...] = ()
+    keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +82,7 @@ class Assessment(JudgedPatient):
     visits: tuple[Visit, ...] = ()
     failures: tuple[Failure, ...] = ()
     held: str | None = None
+    studies: tuple[StudyIdentity, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,18 +2,24 @@
 
 import datetime
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
+from dicomnode.core import wording
 from dicomnode.core.notes import Note, NoteCode
-from dicomnode.core.profile import Profile
 from dicomnode.core.response import judge_course
-from dicomnode.core.sizes import Size, VisitSizes
+from dicomnode.core.sizes import VisitSizes
 from dicomnode.core.verdicts import Status, VisitVerdict
-from dicomnode.followup.assessment import Lesion, Outline, Visit
+from dicomnode.followup.assessment import Lesion, Visit
+from dicomnode.followup.corrections import Baseline, NonTarget, Treatment
+from dicomnode.followup.facts import lesion_facts
+from dicomnode.followup.identities import identify, unique_names
 from dicomnode.followup.likeness import protocol_changes
+from dicomnode.followup.linker import Linker
 from dicomnode.followup.reconcile import Reconciled
+from dicomnode.followup.record import Record
 from dicomnode.followup.scan import Scan
-from dicomnode.followup.tracks import Track, link
+from dicomnode.followup.tracks import Place, Track
 
 _NO_LESION = Note(NoteCode.NO_LESION, "No lesion is among the outlines, so nothing was assessed.")
 
@@ -31,100 +37,162 @@ class Attendance:
         """The day of the last scan."""
         return self.scans[-1].date
 
+    @property
+    def studies(self) -> set[str]:
+        """The UIDs of the studies."""
+        return {scan.study.uid for scan in self.scans}
 
-def assess_course(name: str, attendances: Sequence[Attendance], profile: Profile) -> list[Visit]:
-    """Assess visits in date order. The first that shows a lesion is the baseline."""
+
+def assess_course(name: str, attendances: Sequence[Attendance], record: Record) -> list[Visit]:
+    """Assess visits in date order, starting afresh at each baseline that a person chose."""
+    chosen = {said.study_uid for said, _ in record.corrections.of(Baseline)}
+    starts = [index for index, each in enumerate(attendances) if index and each.studies & chosen]
+    runs = (attendances[start:stop] for start, stop in pairwise([0, *starts, len(attendances)]))
+    return [visit for run in runs for visit in _assess_run(name, run, record)]
+
+
+def _assess_run(name: str, attendances: Sequence[Attendance], record: Record) -> list[Visit]:
+    """The first visit that shows a lesion is the baseline."""
     shows_lesion = [any(s.outline.regions for s in a.outlined.sightings) for a in attendances]
     start = shows_lesion.index(True) if any(shows_lesion) else len(attendances)
-    visits = [
+    before = [
         Visit(
             name,
-            a.date,
-            a.date.toordinal(),
-            (),
-            None,
-            (_NO_LESION, *a.outlined.notes),
-            profile,
-            (a.date,),
-            a.scans,
-        )
-        for a in attendances[:start]
-    ]
-    followed = attendances[start:]
-    tracks = link([each.outlined.sightings for each in followed])
-    sizes = [
-        VisitSizes(
+            each.date,
             each.date.toordinal(),
-            {t.name: _size(t.sightings[index].outline) for t in tracks if index in t.sightings},
+            lesions=(),
+            verdict=None,
+            notes=(_NO_LESION, *each.outlined.notes),
+            profile=record.profile,
+            dates=(each.date,),
+            scans=each.scans,
         )
-        for index, each in enumerate(followed)
+        for each in attendances[:start]
     ]
-    for index, verdict in enumerate(judge_course(sizes, profile) if followed else ()):
-        attendance = followed[index]
-        seen = [track for track in tracks if track.name in verdict.lesions]
-        notes = [*verdict.notes, *_remarks(seen, index, verdict), *attendance.outlined.notes]
-        visit = Visit(
-            name,
-            attendance.date,
-            attendance.date.toordinal(),
-            tuple(_lesion(track, index, attendance, verdict) for track in seen),
-            verdict,
-            tuple(dict.fromkeys(notes)),
-            profile,
-            tuple(each.date for each in followed[: index + 1]),
-            attendance.scans,
-            whole=index > 0 and _is_whole(followed[index - 1], attendance, verdict),
-        )
-        visits.append(visit)
-    return visits
+    return [*before, *_Course(name, attendances[start:], record).visits()]
 
 
-def _size(outline: Outline) -> Size:
-    measures = outline.measures
-    axes = measures.long_axis_mm, measures.short_axis_mm
-    return Size(measures.volume_mm3, *axes, outline.method, outline.uncertain)
+class _Course:
+    def __init__(self, name: str, attendances: Sequence[Attendance], record: Record) -> None:
+        self._name, self._attendances, self._profile = name, attendances, record.profile
+        self._corrections = record.corrections
+        linker = Linker(record.matcher, record.corrections)
+        for each in attendances:
+            linker.add_visit(each.scans, each.outlined.sightings)
+        facts = lesion_facts(linker.tracks, linker.by_key, record.corrections)
+        self._identities = identify(linker.tracks, record.identities)
+        labels = (track.first.description.name for track in self._identities)
+        self._all_names = dict(zip(self._identities, unique_names(labels), strict=True))
+        self._names = {track: name for track, name in self._all_names.items() if track in facts}
+        self._facts = {name: facts[track] for track, name in self._names.items()}
+        self._sizes = [self._sizes_at(index) for index in range(len(attendances))]
 
-
-def _lesion(track: Track, index: int, attendance: Attendance, verdict: VisitVerdict) -> Lesion:
-    sighting = track.sightings.get(index)
-    return Lesion(
-        track.tracking_uid,
-        track.number,
-        track.name,
-        track.is_node,
-        track.site,
-        _size(sighting.outline) if sighting else None,
-        verdict.lesions[track.name],
-        sighting.scan if sighting else attendance.scans[-1],
-        track.last_position_mm(index),
-        sighting.outline if sighting else None,
-    )
-
-
-def _remarks(tracks: list[Track], index: int, verdict: VisitVerdict) -> Iterator[Note]:
-    compared: dict[tuple[Scan, Scan], None] = {}
-    for track in tracks:
-        if (sighting := track.sightings.get(index)) is None:
-            continue
-        if sighting.doubt:
-            yield Note(
-                NoteCode.CUT_SHORT,
-                f"{track.name} {sighting.doubt}, so its volume may be cut short or wrong, and no "
-                "response is drawn from it.",
+    def visits(self) -> Iterator[Visit]:
+        dates = tuple(each.date for each in self._attendances)
+        for index, verdict in enumerate(self._verdicts()):
+            attendance = self._attendances[index]
+            seen = [track for track in self._names if track.first_visit <= index]
+            notes = (
+                *self._corrected(index),
+                *verdict.notes,
+                *self._remarks(seen, index, verdict),
+                *attendance.outlined.notes,
             )
-        trend = verdict.lesions[track.name].trend
-        for earlier in (trend.previous_visit, trend.nadir_visit, trend.baseline_visit):
-            if earlier is not None and earlier in track.sightings:
-                compared[track.sightings[earlier].scan, sighting.scan] = None
-    for scans in compared:
-        yield from protocol_changes(*scans)
-    statuses = {lesion.status for lesion in verdict.lesions.values()}
-    if {Status.NEW, Status.NOT_ASSESSED} <= statuses:
-        yield Note(
-            NoteCode.UNLINKED,
-            "Lesions are linked by tracking UID alone, so a lesion listed as new may be one that "
-            "is listed as not assessed.",
+            yield Visit(
+                self._name,
+                attendance.date,
+                attendance.date.toordinal(),
+                tuple(self._lesion(track, index, verdict) for track in seen),
+                verdict,
+                tuple(dict.fromkeys(notes)),
+                self._profile,
+                dates[: index + 1],
+                attendance.scans,
+                whole=index > 0 and _is_whole(self._attendances[index - 1], attendance, verdict),
+            )
+
+    def _verdicts(self) -> list[VisitVerdict]:
+        """Judge each visit under the last line of treatment that began before it."""
+        verdicts = judge_course(self._sizes, self._profile, self._facts)
+        for day in sorted(said.date.toordinal() for said, _ in self._corrections.of(Treatment)):
+            treated = judge_course(self._sizes, self._profile, self._facts, day)
+            first = sum(each.day <= day for each in self._sizes)
+            verdicts[first:] = treated[first:]
+        return verdicts
+
+    def _corrected(self, index: int) -> Iterator[Note]:
+        for track, name in self._all_names.items():
+            yield from (
+                why.note(what.format(name)) for at, why, what in track.corrected if at == index
+            )
+        attendance = self._attendances[index]
+        for _, why in self._corrections.about(Baseline, attendance.studies):
+            yield why.note("chose this visit as the baseline")
+        for _, why in list(self._corrections.about(NonTarget, attendance.studies))[-1:]:
+            yield why.note("entered the state of non-target disease")
+        for said, why in self._corrections.of(Treatment):
+            if said.date < attendance.date:
+                yield why.note(f"entered a start of treatment, {said.date},")
+
+    def _sizes_at(self, index: int) -> VisitSizes:
+        names = self._names
+        sizes = {
+            name: track.sightings[index].size(doubtful=index in track.doubtful)
+            for track, name in names.items()
+            if index in track.sightings
+        }
+        hosts = {name: track.merged_into.get(index) for track, name in names.items()}
+        merged = {name: names[host] for name, host in hosts.items() if host in names}
+        attendance = self._attendances[index]
+        visit = VisitSizes(attendance.date.toordinal(), sizes, merged)
+        for said, _ in self._corrections.about(NonTarget, attendance.studies):
+            visit = replace(visit, non_target=said.status, new_lesions=said.new_lesions)
+        return visit
+
+    def _lesion(self, track: Track, index: int, verdict: VisitVerdict) -> Lesion:
+        name, identity = self._names[track], self._identities[track]
+        sighting = track.sightings.get(index)
+        if sighting and (centroid_mm := sighting.outline.measures.centroid_mm):
+            place = Place(sighting.scan, centroid_mm)
+        else:
+            place = track.expected[index]
+        return Lesion(
+            identity.tracking_uid,
+            identity.number,
+            name,
+            self._facts[name].is_node,
+            track.first.description.site,
+            self._sizes[index].sizes.get(name),
+            verdict.lesions[name],
+            sighting.scan if sighting else place.scan,
+            place.position_mm,
+            sighting.outline if sighting else None,
         )
+
+    def _remarks(self, tracks: list[Track], index: int, verdict: VisitVerdict) -> Iterator[Note]:
+        compared: dict[tuple[Scan, Scan], None] = {}
+        for track in tracks:
+            if (sighting := track.sightings.get(index)) is None:
+                continue
+            if sighting.doubt:
+                yield Note(
+                    NoteCode.CUT_SHORT,
+                    f"{self._names[track]} {sighting.doubt}, so its volume may be cut short or "
+                    "wrong, and no response is drawn from it.",
+                )
+            trend = verdict.lesions[self._names[track]].trend
+            for earlier in (trend.previous_visit, trend.nadir_visit, trend.baseline_visit):
+                if earlier is not None and earlier in track.sightings:
+                    compared[track.sightings[earlier].scan, sighting.scan] = None
+        if doubtful := [self._names[track] for track in tracks if index in track.doubtful]:
+            remark = f"The link to the earlier visit is doubtful for {wording.names(doubtful)}."
+            yield Note(NoteCode.DOUBTFUL_LINK, f"{remark} Check that it is the same lesion.")
+        unseen = [t for t in tracks if index in t.out_of_view and index not in t.sightings]
+        if unseen:
+            names = wording.names([self._names[track] for track in unseen])
+            yield Note(NoteCode.NOT_ASSESSED, f"This scan does not appear to cover {names}.")
+        for scans in compared:
+            yield from protocol_changes(*scans)
 
 
 def _is_whole(previous: Attendance, attendance: Attendance, verdict: VisitVerdict) -> bool:

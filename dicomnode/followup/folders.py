@@ -9,8 +9,11 @@ from typing import Protocol, TypeVar
 from dicomnode.core.profile import Profile
 from dicomnode.followup.assessment import Assessment
 from dicomnode.followup.catalogue import Catalogue, MemoryIndex
+from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import measure_object
-from dicomnode.followup.patients import assess_patients
+from dicomnode.followup.patients import assess_patient
+from dicomnode.followup.people import by_patient
+from dicomnode.followup.record import Record
 from dicomnode.followup.scan import Scan
 from dicomnode.followup.survey import Survey, survey
 from dicomnode.read.header import Header, Kind
@@ -82,7 +85,9 @@ def assess_paths(
         measure_object(header, contents.catalogue)
         for header in progress(contents.outlines, "Measuring outlines")
     ]
-    return Assessed(tuple(assess_patients(measured, profile, local_issuer)), contents)
+    record = Record(profile, Matcher(contents.catalogue.stack_of))
+    patients = progress(by_patient(measured, local_issuer), "Following lesions")
+    return Assessed(tuple(assess_patient(objects, record) for objects in patients), contents)
 
 
 def survey_paths(

@@ -1,70 +1,67 @@
 """From measured outline objects to each patient's assessment."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dicomnode.core.notes import Note, NoteCode
-from dicomnode.core.profile import Profile
+from dicomnode.followup.anatomy import courses_of, scan_order
 from dicomnode.followup.assessment import Assessment, Failure, Visit
+from dicomnode.followup.corrections import Corrections, LeaveOut, OtherPerson, SamePerson
 from dicomnode.followup.course import Attendance, assess_course
+from dicomnode.followup.identities import unique_names
 from dicomnode.followup.measured import MeasuredObject
+from dicomnode.followup.people import StudyIdentity, identity_conflict
 from dicomnode.followup.reconcile import reconcile
-from dicomnode.followup.scan import Scan
+from dicomnode.followup.record import Record
 from dicomnode.read.errors import MOST_LESIONS
-from dicomnode.read.header import Patient
 
 VISIT_DAYS = 3
 """Studies within this many days of the first are one visit."""
+_IDENTITY_WORDS: list[tuple[type[SamePerson | OtherPerson], str]] = [
+    (SamePerson, "confirmed that the studies under this Patient ID are of one person"),
+    (OtherPerson, "set this study apart from others under this Patient ID"),
+]
 
 
-def assess_patients(
-    objects: Iterable[MeasuredObject], profile: Profile, local_issuer: str = ""
-) -> list[Assessment]:
-    """Assess every patient. The key is Patient ID with its issuer, which defaults to the local."""
-    by_patient = defaultdict(list)
-    for each in objects:
-        by_patient[each.patient.id, each.patient.issuer or local_issuer].append(each)
-    return [_assess(by_patient[key], profile) for key in sorted(by_patient)]
-
-
-def _assess(objects: Sequence[MeasuredObject], profile: Profile) -> Assessment:
+def assess_patient(objects: Sequence[MeasuredObject], record: Record) -> Assessment:
+    """Assess the objects of one patient."""
     objects = sorted(objects, key=lambda o: (o.scan is not None, str(o.study.date), o.header.uid))
     patient = objects[-1].patient
-    failures = [Failure(o.header.path, o.study, o.failure) for o in objects if o.failure]
-    usable = [each for each in objects if not each.failure]
-    if held := _identity_conflict({identity for each in usable for identity in each.identities}):
-        return Assessment(patient, failures=tuple(failures), held=held)
+    studies = tuple(dict.fromkeys(StudyIdentity.of(each) for each in objects))
+    left_out = {said.study_uid: why for said, why in record.corrections.of(LeaveOut)}
+    failures = [
+        Failure(each.header.path, each.study, reason)
+        for each in objects
+        if (why := left_out.get(each.study.uid)) or each.failure
+        if (reason := why.note("left this study out").text if why else each.failure)
+    ]
+    usable = [each for each in objects if not each.failure and each.study.uid not in left_out]
+    if held := identity_conflict(usable, record.corrections):
+        return Assessment(patient, failures=tuple(failures), held=held, studies=studies)
     visits = list[Visit]()
-    for modality in sorted({each.scan.modality for each in usable if each.scan}):
+    courses = courses_of(usable, record.matcher)
+    for name, course in zip(unique_names(map(_course_name, courses)), courses, strict=True):
         attendances = []
-        for group in _by_visit([o for o in usable if o.scan and o.scan.modality == modality]):
+        for group in _by_visit(course):
             if attendance := _attendance(group):
                 attendances.append(attendance)
             else:
                 reason = f"The visit is past the limit of {MOST_LESIONS:,} lesions."
                 failures += (Failure(each.header.path, each.study, reason) for each in group)
-        visits += assess_course(modality, attendances, profile)
+        visits += assess_course(name, attendances, record)
     visits.sort(key=lambda visit: (visit.date, visit.course))
-    return Assessment(patient, tuple(_with_failures(v, failures) for v in visits), tuple(failures))
+    visits = [_with_failures(_with_identity(each, record.corrections), failures) for each in visits]
+    return Assessment(patient, tuple(visits), tuple(failures), studies=studies)
 
 
-def _identity_conflict(identities: set[Patient]) -> str | None:
-    if any(not each.id for each in identities):
-        return "The images have no Patient ID, so the patient cannot be told for sure."
-    for what, values in (
-        ("birth dates", {each.birth_date for each in identities}),
-        ("sexes", {each.sex for each in identities}),
-    ):
-        if len(values - {""}) > 1:
-            return f"One Patient ID has different {what}, so it may be that of two people."
-    return None
+def _course_name(objects: Sequence[MeasuredObject]) -> str:
+    first = min((each.scan for each in objects if each.scan), key=scan_order)
+    return f"{first.modality} {first.body_part.lower()}".strip()
 
 
 def _by_visit(objects: Sequence[MeasuredObject]) -> list[list[MeasuredObject]]:
-    """Group objects that are in date order."""
     groups, first_day = list[list[MeasuredObject]](), 0
-    for each in objects:
+    for each in sorted(objects, key=lambda each: str(each.study.date)):
         day = each.scan.date.toordinal() if each.scan else first_day
         if not groups or day - first_day > VISIT_DAYS:
             groups.append([])
@@ -81,12 +78,18 @@ def _attendance(objects: list[MeasuredObject]) -> Attendance | None:
     if len(outlined.sightings) > MOST_LESIONS:
         return None
     scans = {s.scan for s in outlined.sightings} or {each.scan for each in objects if each.scan}
-
-    def in_order(scan: Scan) -> tuple[object, ...]:
-        return scan.date, scan.study.uid, scan.key
-
     whole = all(each.whole for each in objects)
-    return Attendance(tuple(sorted(scans, key=in_order)), outlined, whole)
+    return Attendance(tuple(sorted(scans, key=scan_order)), outlined, whole)
+
+
+def _with_identity(visit: Visit, corrections: Corrections) -> Visit:
+    notes = [
+        why.note(what)
+        for kind, what in _IDENTITY_WORDS
+        for said, why in corrections.of(kind)
+        if visit.study.uid in said.study_uids
+    ]
+    return replace(visit, notes=(*notes, *visit.notes)) if notes else visit
 
 
 def _with_failures(visit: Visit, failures: Sequence[Failure]) -> Visit:

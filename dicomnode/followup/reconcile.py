@@ -1,36 +1,19 @@
 """Choose one outline for each lesion of a visit, however often it was outlined."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dicomnode.core import wording
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.sizes import Method
-from dicomnode.core.uids import derive_uid
 from dicomnode.followup.assessment import Outline
 from dicomnode.followup.measured import MeasuredObject
-from dicomnode.followup.scan import Scan
+from dicomnode.followup.sighting import Sighting
 from dicomnode.followup.supersede import current_candidates, distinct_objects
 from dicomnode.followup.twins import Candidate, Twins
 from dicomnode.imaging.measures import Measures
 from dicomnode.read.outlines import Algorithm, Description
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Sighting:
-    """One lesion as one visit shows it, before it is linked to other visits.
-
-    `tracking_uids` are those that its outlines carry, and `own_uid` is for want of any. `doubt`
-    completes the sentence "The lesion ..." where its size cannot be relied on.
-    """
-
-    description: Description
-    tracking_uids: tuple[str, ...]
-    own_uid: str
-    scan: Scan
-    outline: Outline
-    doubt: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +55,8 @@ def reconcile(objects: Sequence[MeasuredObject]) -> Reconciled:
     if len({each.scan.frame_of_reference for each in current}) > 1:
         remark = "The outlines lie in several frames of reference; across them, only tracking UIDs"
         notes.append(Note(NoteCode.GEOMETRY, f"{remark} show a lesion that was outlined twice."))
-    return Reconciled(tuple(map(_sighting, choices)), len(in_use), tuple(dict.fromkeys(notes)))
+    sightings = tuple(_sighting(choice, twins) for choice in choices)
+    return Reconciled(sightings, len(in_use), tuple(dict.fromkeys(notes)))
 
 
 def _precedence(candidate: Candidate, rank: int) -> tuple[bool, bool, int, int, int]:
@@ -123,7 +107,7 @@ def _identity(candidate: Candidate, twins: Twins) -> tuple[Description, bool]:
     return donor.finding.description, spans
 
 
-def _sighting(choice: _Choice) -> Sighting:
+def _sighting(choice: _Choice, twins: Twins) -> Sighting:
     first = choice.parts[0]
     drawn, producer = first.finding.description, first.source.producer
     doubt = next((part.finding.cut_short for part in choice.parts if part.finding.cut_short), None)
@@ -132,6 +116,10 @@ def _sighting(choice: _Choice) -> Sighting:
     by_hand = drawn.algorithm in (Algorithm.MANUAL, Algorithm.UNKNOWN)
     software = producer.software if by_hand else drawn.algorithm_name or producer.software
     descriptions = [choice.description, *(other.finding.description for other in choice.others)]
+    by_segment = defaultdict(list)
+    for part in choice.parts:
+        by_segment[part.segment].append(part.finding.measures)
+    replaced = [twin for part in choice.parts for twin in twins.of(part)]
     outline = Outline(
         Measures.of_parts([part.finding.measures for part in choice.parts]),
         tuple(part.finding.region for part in choice.parts if part.finding.region),
@@ -139,11 +127,12 @@ def _sighting(choice: _Choice) -> Sighting:
         Method(software, by_hand, producer.person),
         first.source.header.uid,
         uncertain=doubt is not None,
+        parts=tuple(map(Measures.of_parts, by_segment.values())),
+        keys=tuple(dict.fromkeys(each.key for each in (*choice.parts, *choice.others, *replaced))),
     )
     return Sighting(
         choice.description,
         tuple(dict.fromkeys(each.tracking_uid for each in descriptions if each.tracking_uid)),
-        derive_uid("lesion", first.source.header.uid, drawn.number, first.finding.piece),
         first.scan,
         outline,
         doubt,

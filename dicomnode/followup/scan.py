@@ -4,6 +4,8 @@ import datetime
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from dicomnode.read.header import Acquisition, Patient
 from dicomnode.read.stack import Stack
 
@@ -33,6 +35,9 @@ class Scan:
     stack_number: int
     frame_of_reference: str
     acquisition: Acquisition
+    body_part: str
+    slices: int
+    length_mm: float
 
     @classmethod
     def of(cls, stack: Stack, date: datetime.date) -> "Scan":
@@ -47,6 +52,9 @@ class Scan:
             stack.number,
             image.frame_of_reference,
             image.acquisition,
+            image.body_part,
+            len(stack.slices),
+            round(float(np.ptp(stack.grid.slabs.offsets_mm)), 1),
         )
 
     @property

@@ -1,60 +1,78 @@
-"""Link the lesions of a course from visit to visit."""
+"""A lesion through its course, and the state of linking one more visit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from dicomnode.followup.reconcile import Sighting
+from dicomnode.core.sizes import Novelty
+from dicomnode.followup.corrections import Correction
+from dicomnode.followup.scan import Scan
+from dicomnode.followup.sighting import Sighting
+from dicomnode.imaging.correspondence import Spot
 from dicomnode.imaging.grid import Point
-from dicomnode.read.lesion_kinds import LesionKind, kind_of
-from dicomnode.read.outlines import Code
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A point in the space of a scan."""
+
+    scan: Scan
+    position_mm: Point
 
 
 @dataclass(slots=True, eq=False)
 class Track:
-    """One lesion through a course; `sightings` are keyed by the visit's place in the course."""
+    """One lesion through a course. Its mappings are keyed by the visit's place in the course.
 
-    tracking_uid: str
-    number: int
-    name: str
-    is_node: bool
-    site: Code | None
+    `anchor` is the last scan that showed its place, and `spot` the lesion in that scan's space.
+    `expected` has its place wherever it has no outline. `host` is the lesion that it is now part
+    of. `corrected` tells what people did to it, in words with a `{}` for its name.
+    """
+
+    first_visit: int
+    anchor: Scan
+    spot: Spot
+    novelty: Novelty = Novelty.UNKNOWN
     sightings: dict[int, Sighting] = field(default_factory=dict)
+    merged_into: dict[int, "Track"] = field(default_factory=dict)
+    expected: dict[int, Place] = field(default_factory=dict)
+    doubtful: set[int] = field(default_factory=set)
+    out_of_view: set[int] = field(default_factory=set)
+    host: "Track | None" = None
+    corrected: list[tuple[int, Correction, str]] = field(default_factory=list)
 
-    def last_position_mm(self, visit: int) -> Point:
-        """Return where the lesion was last seen, up to and including this visit."""
-        seen = (s for index, s in reversed(self.sightings.items()) if index <= visit)
-        return next(filter(None, (sighting.outline.measures.centroid_mm for sighting in seen)))
-
-
-def link(visits: Sequence[Sequence[Sighting]]) -> list[Track]:
-    """Follow lesions by tracking UID. An empty segment of a lesion never seen starts no track."""
-    tracks, by_uid, names = list[Track](), dict[str, Track](), set[str]()
-    for index, sightings in enumerate(visits):
-        for sighting in sightings:
-            known = (by_uid[uid] for uid in sighting.tracking_uids if uid in by_uid)
-            track = next((each for each in known if index not in each.sightings), None)
-            if track is None and sighting.outline.regions:
-                description = sighting.description
-                free = (uid for uid in sighting.tracking_uids if uid not in by_uid)
-                track = Track(
-                    next(free, sighting.own_uid),
-                    len(tracks) + 1,
-                    _unique(description.name, names),
-                    kind_of(description) is LesionKind.NODE,
-                    description.site,
-                )
-                tracks.append(track)
-            if track:
-                track.sightings[index] = sighting
-                for uid in (track.tracking_uid, *sighting.tracking_uids):
-                    by_uid.setdefault(uid, track)
-    return tracks
+    @property
+    def first(self) -> Sighting:
+        """The lesion as it was first seen."""
+        return self.sightings[self.first_visit]
 
 
-def _unique(name: str, names: set[str]) -> str:
-    unique, count = name, 1
-    while unique in names:
-        count += 1
-        unique = f"{name} ({count})"
-    names.add(unique)
-    return unique
+@dataclass(slots=True)
+class Step:
+    """What has been worked out so far for one visit. A person's word is `settled`."""
+
+    index: int
+    sightings: Sequence[Sighting]
+    linked: dict[Track, list[Sighting]] = field(default_factory=dict)
+    taken: set[Sighting] = field(default_factory=set)
+    clear: set[Sighting] = field(default_factory=set)
+    in_view: set[Track] = field(default_factory=set)
+    settled: set[Track] = field(default_factory=set)
+    separate: dict[Sighting, Correction] = field(default_factory=dict)
+    fragments: list[tuple[Track, Sighting, Correction]] = field(default_factory=list)
+
+    def add(self, track: Track, sightings: Sequence[Sighting]) -> None:
+        """Link the outlines that are still free to a lesion."""
+        fresh = [each for each in sightings if each not in self.taken]
+        self.linked.setdefault(track, []).extend(fresh)
+        self.taken.update(fresh)
+
+    def is_outlined(self, track: Track) -> bool:
+        """Tell whether a lesion has an outline here that is not empty."""
+        return any(each.outline.regions for each in self.linked.get(track, ()))
+
+    def place_of(self, track: Track) -> Place | None:
+        """Return where a lesion is outlined, or else where it is expected."""
+        for sighting in self.linked.get(track, ()):
+            if centroid_mm := sighting.outline.measures.centroid_mm:
+                return Place(sighting.scan, centroid_mm)
+        return track.expected.get(self.index)

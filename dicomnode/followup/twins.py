@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dicomnode.core.uids import derive_uid
 from dicomnode.followup.measured import Finding, MeasuredObject
 from dicomnode.followup.scan import Scan
 
@@ -26,6 +27,12 @@ class Candidate:
     def segment(self) -> tuple[MeasuredObject, int]:
         """What the pieces of one segment have in common."""
         return self.source, self.finding.description.number
+
+    @property
+    def key(self) -> str:
+        """A UID for this finding, which is the same on every node."""
+        number = self.finding.description.number
+        return derive_uid("lesion", self.source.header.uid, number, self.finding.piece)
 
 
 class Twins:

@@ -7,13 +7,15 @@ from datetime import datetime
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.measurements import Unmeasured
-from dicomnode.core.profile import PROFILES
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.issued import Issued
+from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject, measure_object
-from dicomnode.followup.patients import assess_patients
+from dicomnode.followup.patients import assess_patient
+from dicomnode.followup.people import by_patient
 from dicomnode.followup.readiness import ready_at
+from dicomnode.followup.record import Record
 from dicomnode.followup.reports import reports_of
 from dicomnode.node.settings import Settings
 from dicomnode.read.errors import UnreadableError
@@ -74,14 +76,19 @@ class Tasks:
         objects = archive.measurements.of(patient)
         if objects is None:
             return time.time()
-        assessments = assess_patients(objects, PROFILES[settings.profile], settings.local_issuer)
+        history, catalogue = archive.outbox.history(patient), Catalogue(archive.index)
+        matchings = archive.measurements.matchings(patient)
+        matcher = Matcher(catalogue.stack_of, matchings)
+        record = Record(settings.chosen_profile, matcher, history.identities)
+        groups = by_patient(objects, settings.local_issuer)
+        assessments = [assess_patient(group, record) for group in groups]
+        matchings.forget_unused()
         held = next((each.held for each in assessments if each.held), None)
         if archive.measurements.hold(patient, held) and held:
             _log.warning("Patient number %d is held for a person. %s", patient, held)
-        history = archive.outbox.history(patient)
         arrivals = archive.index.last_arrivals({each.study.uid for each in objects})
         settled_at = {uid: arrival + settings.settle for uid, arrival in arrivals.items()}
-        catalogue, waits = Catalogue(archive.index), []
+        waits = []
         # The latest visit first: it is the one that someone is waiting for.
         for report in reversed(reports_of(*assessments, issued=history.slots)):
             if (due_at := ready_at(report, objects, settled_at)) > time.time():

@@ -1,0 +1,194 @@
+"""What a person has said about a patient. It is part of the record, and outranks the rest.
+
+A lesion is named by the key of any of its outlines (`Outline.keys`), and a visit by one of its
+studies, so that a correction keeps its meaning when other objects arrive. The archive stores these
+as JSON: a new field needs a default.
+"""
+
+import datetime
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from dicomnode.core.notes import Note, NoteCode
+from dicomnode.core.sizes import NonTargetStatus, Role
+
+
+@dataclass(frozen=True, slots=True)
+class Relink:
+    """This outline is of that earlier lesion: instead of its other outline, or as a `fragment`."""
+
+    outline: str
+    lesion: str
+    fragment: bool = False
+    action: Literal["relink"] = "relink"
+
+
+@dataclass(frozen=True, slots=True)
+class Separate:
+    """This outline is of none of the earlier lesions, nor of several that have merged."""
+
+    outline: str
+    action: Literal["separate"] = "separate"
+
+
+@dataclass(frozen=True, slots=True)
+class Merge:
+    """From this visit on, the lesion has grown together with another."""
+
+    study_uid: str
+    lesion: str
+    into: str
+    action: Literal["merge"] = "merge"
+
+
+@dataclass(frozen=True, slots=True)
+class Absent:
+    """The lesion is gone at this visit."""
+
+    study_uid: str
+    lesion: str
+    action: Literal["absent"] = "absent"
+
+
+@dataclass(frozen=True, slots=True)
+class NotALesion:
+    """What was outlined is no lesion, at any visit."""
+
+    lesion: str
+    action: Literal["not-a-lesion"] = "not-a-lesion"
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """The lesion is, or is not, a lymph node."""
+
+    lesion: str
+    is_node: bool = True
+    action: Literal["node"] = "node"
+
+
+@dataclass(frozen=True, slots=True)
+class ChooseRole:
+    """The lesion is a RECIST target, or a non-target."""
+
+    lesion: str
+    role: Role
+    action: Literal["role"] = "role"
+
+
+@dataclass(frozen=True, slots=True)
+class ConfirmNew:
+    """The lesion, which was not there at baseline, is truly new."""
+
+    lesion: str
+    action: Literal["confirm-new"] = "confirm-new"
+
+
+@dataclass(frozen=True, slots=True)
+class NonTarget:
+    """The state of non-target disease at this visit, and whether there are new lesions."""
+
+    study_uid: str
+    status: NonTargetStatus
+    new_lesions: bool | None = None
+    action: Literal["non-target"] = "non-target"
+
+
+@dataclass(frozen=True, slots=True)
+class Treatment:
+    """A line of treatment began on this day."""
+
+    date: datetime.date
+    action: Literal["treatment"] = "treatment"
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """This visit is the baseline of those after it."""
+
+    study_uid: str
+    action: Literal["baseline"] = "baseline"
+
+
+@dataclass(frozen=True, slots=True)
+class LeaveOut:
+    """This study is no part of the assessment."""
+
+    study_uid: str
+    action: Literal["leave-out"] = "leave-out"
+
+
+@dataclass(frozen=True, slots=True)
+class SamePerson:
+    """These studies are of one person, though their birth dates or sexes differ."""
+
+    study_uids: tuple[str, ...]
+    action: Literal["same-person"] = "same-person"
+
+
+@dataclass(frozen=True, slots=True)
+class OtherPerson:
+    """These studies are of someone else than the rest that have this Patient ID."""
+
+    study_uids: tuple[str, ...]
+    action: Literal["other-person"] = "other-person"
+
+
+@dataclass(frozen=True, slots=True)
+class Verify:
+    """The person vouches for the report with this fingerprint, for as long as it stands."""
+
+    study_uid: str
+    slot: int
+    fingerprint: str
+    action: Literal["verify"] = "verify"
+
+
+@dataclass(frozen=True, slots=True)
+class Withdraw:
+    """The report with this fingerprint is wrong, and is to be taken out of PACS."""
+
+    study_uid: str
+    slot: int
+    fingerprint: str
+    action: Literal["withdraw"] = "withdraw"
+
+
+Statement = (
+    Relink | Separate | Merge | Absent | NotALesion | Node | ChooseRole | ConfirmNew | NonTarget
+    | Treatment | Baseline | LeaveOut | SamePerson | OtherPerson | Verify | Withdraw
+)  # fmt: skip
+_Statement = TypeVar("_Statement")
+
+
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """A statement, with who made it, why and when."""
+
+    statement: Statement
+    who: str
+    why: str
+    at: datetime.datetime
+
+    def note(self, what: str) -> Note:
+        """Tell a report's reader of the correction. `what` completes "Someone ..."."""
+        why = f" Reason: {self.why}" if self.why else ""
+        return Note(NoteCode.CORRECTED, f"{self.who} {what} on {self.at:%Y-%m-%d}.{why}")
+
+
+@dataclass(frozen=True, slots=True)
+class Corrections:
+    """A patient's corrections that have not been undone, oldest first. The later word counts."""
+
+    every: Sequence[Correction] = ()
+
+    def of(self, kind: type[_Statement]) -> Iterator[tuple[_Statement, Correction]]:
+        """Yield the statements of one kind."""
+        return ((each.statement, each) for each in self.every if isinstance(each.statement, kind))
+
+    def about(
+        self, kind: type[_Statement], study_uids: Collection[str]
+    ) -> Iterator[tuple[_Statement, Correction]]:
+        """Yield the statements of one kind that are about these studies."""
+        return (pair for pair in self.of(kind) if getattr(pair[0], "study_uid", None) in study_uids)

@@ -1,0 +1,87 @@
+"""Answers that need two scans to be registered, each worked out once."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+
+from dicomnode.followup.scan import Scan
+from dicomnode.imaging.correspondence import Link, Matching, Spot
+from dicomnode.read.errors import UnreadableError
+from dicomnode.read.stack import Stack
+
+if TYPE_CHECKING:
+    from dicomnode.imaging.registration import Alignment
+
+_Answer = TypeVar("_Answer")
+
+
+class Memo(Protocol):
+    """Storage for answers, by a key that stands for all that they depend on. A dict will do."""
+
+    def __contains__(self, key: str, /) -> bool: ...
+
+    def __getitem__(self, key: str, /) -> object: ...
+
+    def __setitem__(self, key: str, answer: object, /) -> None: ...
+
+
+class Matcher:
+    """Registers scans only when it is asked something that its memo does not hold."""
+
+    def __init__(self, stack_of: Callable[[Scan], Stack], memo: Memo | None = None) -> None:
+        self._stack_of = stack_of
+        self._memo: Memo = dict[str, object]() if memo is None else memo
+        self._alignments: dict[tuple[Scan, Scan], Alignment] = {}
+
+    def same_anatomy(self, earlier: Scan, later: Scan) -> bool | None:
+        """Tell whether two scans overlap, or None where their pixels cannot tell."""
+        return self._answer(earlier, later, "anatomy", lambda alignment: alignment.same_anatomy)
+
+    def match(
+        self,
+        earlier: Scan,
+        later: Scan,
+        sought: Sequence[Spot],
+        seen: Sequence[Spot],
+        known: Sequence[Link],
+    ) -> Matching:
+        """Link the lesions of two scans."""
+
+        def work(alignment: "Alignment") -> Matching:
+            from dicomnode.imaging.matching import match
+
+            return match(alignment, sought, seen, known)
+
+        spots = [[_summary(spot) for spot in side] for side in (sought, seen)]
+        return self._answer(earlier, later, (spots, list(known)), work)
+
+    def _answer(
+        self, earlier: Scan, later: Scan, question: object, work: Callable[["Alignment"], _Answer]
+    ) -> _Answer:
+        scans = [(scan.key, scan.slices) for scan in (earlier, later)]
+        key = hashlib.sha256(repr((scans, question)).encode()).hexdigest()
+        if key not in self._memo:
+            self._memo[key] = self._work_out(earlier, later, work)
+        return cast(_Answer, self._memo[key])
+
+    def _work_out(
+        self, earlier: Scan, later: Scan, work: Callable[["Alignment"], _Answer]
+    ) -> _Answer:
+        # Imported here because it is slow, and tracking UIDs often make it needless.
+        from dicomnode.imaging.registration import align, unregistered
+        from dicomnode.read.pixels import volume_of
+
+        stacks = self._stack_of(earlier), self._stack_of(later)
+        try:
+            if (earlier, later) not in self._alignments:
+                # An alignment holds images, so only those to the newest scan are kept.
+                self._alignments = {k: v for k, v in self._alignments.items() if k[1] == later}
+                self._alignments[earlier, later] = align(*map(volume_of, stacks))
+            return work(self._alignments[earlier, later])
+        except UnreadableError:
+            return work(unregistered(stacks[0].grid, stacks[1].grid))
+
+
+def _summary(spot: Spot) -> tuple[object, ...]:
+    voxels = [region.voxels for region in spot.regions]
+    return spot.position_mm, spot.volume_mm3, voxels, spot.label, spot.alone
