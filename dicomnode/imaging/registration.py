@@ -1,34 +1,178 @@
-"""Align two scans of one patient."""
+"""Align two scans of one patient: search for the overlap, fit it rigidly, then bend it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from dicomnode.imaging import body_parts
+from dicomnode.imaging.fitting import Fit
 from dicomnode.imaging.grid import Floats, Grid
-from dicomnode.imaging.volume import Volume
+from dicomnode.imaging.search import likely_shifts
+from dicomnode.imaging.sketch import Box, Sketch, Toned, corners_mm
+from dicomnode.imaging.volume import Volume, covers
+from dicomnode.imaging.warp import Warp
+
+ALIKE = 0.7
+"""The mean local correlation from which two scans are taken to show the same anatomy."""
+_PLAINLY_ALIKE = 0.85
+_DISTINCT = 0.03
+"""How much better than any other placing the best must fit."""
+_MOST_VOXELS = 1_000_000
+_NODE_VOXELS = 5
+# Patient coordinates follow the patient, prone or feet first. What is left is a roll or a nod, or
+# a position that was entered wrongly at the scanner.
+_TURNS_DEG = [
+    *((0, 0, roll) for roll in (25, -25, 55, -55, 90, -90, 180)),
+    *((20, 0, 0), (-20, 0, 0), (0, 180, 0), (180, 0, 0)),
+]
 
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """How the places of two scans correspond."""
+    """How the places of two scans correspond.
+
+    `same_anatomy` is True where the images fix one warp, False where they plainly show different
+    parts of the body, and otherwise None. Unless it is True, `warps` are guesses, the likeliest
+    first, for the lesions to decide between. `images` is None where there were no pixels.
+    """
 
     earlier: Grid
     later: Grid
+    warps: tuple[Warp, ...]
     same_anatomy: bool | None = None
-    volumes: tuple[Volume, Volume] | None = None
+    images: tuple[Toned, Toned] | None = None
+    likeness: float = 0.0
 
     def to_later(self, points_mm: Floats) -> Floats:
         """Return where points (n, 3) of the earlier scan lie in the later one."""
-        return points_mm
+        return self.warps[0].forward(points_mm)
 
     def to_earlier(self, points_mm: Floats) -> Floats:
         """Return where points (n, 3) of the later scan lie in the earlier one."""
-        return points_mm
-
-
-def align(earlier: Volume, later: Volume) -> Alignment:
-    """Align by patient coordinates."""
-    return Alignment(earlier.grid, later.grid, None, (earlier, later))
+        return self.warps[0].backward(points_mm)
 
 
 def unregistered(earlier: Grid, later: Grid) -> Alignment:
-    """Align by patient coordinates alone, where the pixels cannot be decoded."""
-    return Alignment(earlier, later)
+    """Align by patient coordinates, or else by the scans' middles, without looking at pixels."""
+    first, second = (corners_mm(grid).mean(axis=0, keepdims=True) for grid in (earlier, later))
+    warps = Warp(), Warp((second - first)[0])
+    meet = covers(earlier, second)[0] or covers(later, first)[0]
+    return Alignment(earlier, later, warps if meet else warps[::-1])
+
+
+def align(earlier: Volume, later: Volume) -> Alignment:
+    """Register two volumes. The same volumes always give the same answer."""
+    spacing_mm = _spacing_mm(earlier.grid, later.grid)
+    first, second = _Pyramid(earlier, spacing_mm), _Pyramid(later, spacing_mm)
+    plain = replace(unregistered(earlier.grid, later.grid), images=(first.toned, second.toned))
+    if not (first.has_structure and second.has_structure):
+        return plain
+    pair = _Pair(first, second)
+    found = pair.placings([np.eye(3)])
+    if not found or found[0].likeness < _PLAINLY_ALIKE:
+        if body_parts.differ(first.coarse, second.coarse):
+            return replace(plain, same_anatomy=False)
+        found += pair.placings(Rotation.from_euler("xyz", _TURNS_DEG, degrees=True).as_matrix())
+    best = max(found, key=lambda placing: placing.likeness, default=None)
+    if best is None or best.likeness < ALIKE:
+        return plain
+    if pair.is_distinct(best, found):
+        return replace(plain, warps=(best.warp,), same_anatomy=True, likeness=best.likeness)
+    guesses = [*plain.warps, best.rigid]
+    scores = [pair.fit(0, guess, 3000).likeness(guess) for guess in guesses]
+    fitting = (g for g, score in zip(guesses, scores, strict=True) if score > max(scores) - 0.1)
+    return replace(plain, warps=tuple(fitting), likeness=best.likeness)
+
+
+def _spacing_mm(*grids: Grid) -> float:
+    width_mm = min(max(np.multiply(g.lattice.spacing_mm, (g.rows, g.columns))) for g in grids)
+    spacing_mm = float(np.clip(width_mm / 60, 2, 6))
+    while max(np.prod(Box.of(g, spacing_mm).shape, dtype=float) for g in grids) > _MOST_VOXELS:
+        spacing_mm *= 1.2
+    return spacing_mm
+
+
+class _Pyramid:
+    """One scan as sketches, the sharpest first."""
+
+    def __init__(self, volume: Volume, spacing_mm: float) -> None:
+        fine = volume.reduced(2.5, 3)
+        self.coarse = fine.reduced(1.1 * spacing_mm, spacing_mm, keep=True)
+        box = Box.of(volume.grid, spacing_mm)
+        values = self.coarse.sample(box.points_mm()).reshape(box.shape)
+        positive = values[values > 0]
+        self.toned = Toned(fine, float(np.quantile(positive[::5], 0.99)) if len(positive) else 1)
+        sketch = Sketch.of(box, self.toned.tones(values))
+        self.has_structure = sketch.has_structure()
+        half = sketch.halved()
+        self.levels = sketch.blurred(0.7), half.blurred(0.6), half.blurred(1.2)
+
+
+@dataclass(frozen=True, eq=False)
+class _Placing:
+    rigid: Warp
+    warp: Warp
+    likeness: float
+    fit: Fit
+
+
+class _Pair:
+    def __init__(self, earlier: _Pyramid, later: _Pyramid) -> None:
+        self._levels = list(zip(earlier.levels, later.levels, strict=True))
+        box = earlier.levels[0].box
+        self._spacing_mm = box.spacing_mm
+        shape = tuple(count // _NODE_VOXELS + 2 for count in box.shape)
+        origin_mm = box.points_mm(
+            (box.shape - _NODE_VOXELS * np.subtract(shape, 1) - 1)[:, None] / 2
+        )
+        self._nodes = Box(origin_mm[0], box.axes, _NODE_VOXELS * box.spacing_mm, shape)
+
+    def fit(self, level: int, start: Warp, count: int) -> Fit:
+        return Fit(*self._levels[level], self._nodes, start, count)
+
+    def placings(self, rotations: list[Floats] | Floats) -> list[_Placing]:
+        """Fit the likely shifts at these rotations rigidly, and bend the best; the best first."""
+        rigid = []
+        for rotation in rotations:
+            for start in likely_shifts(*self._levels[1], rotation, 6 if len(rotations) == 1 else 1):
+                warp = self.fit(1, start, 1500).rigid(start, 8)
+                fit = self.fit(0, warp, 3000)
+                warp = fit.rigid(warp, 4)
+                rigid.append((fit.likeness(warp), warp, fit))
+        rigid.sort(key=lambda each: -each[0])
+        kept: list[Warp] = []
+        for likeness, warp, fit in rigid:
+            if likeness > max(0.2, 0.7 * rigid[0][0]) and all(
+                self._apart(warp, other, fit) for other in kept
+            ):
+                kept.append(warp)
+        return sorted(map(self._bent, kept[:3]), key=lambda placing: -placing.likeness)
+
+    def _bent(self, rigid: Warp) -> _Placing:
+        warp = rigid
+        for level, count, steps, stiffness in _SCHEDULE:
+            fit = self.fit(level, warp, count)
+            warp = fit.bent(warp, steps, stiffness)
+        return _Placing(rigid, warp, fit.likeness(warp), fit)
+
+    def _apart(self, one: Warp, other: Warp, fit: Fit) -> bool:
+        points_mm = fit.points_mm[::20]
+        distances = np.linalg.norm(one.forward(points_mm) - other.forward(points_mm), axis=1)
+        return bool(np.median(distances) > 2 * self._spacing_mm)
+
+    def is_distinct(self, best: _Placing, found: list[_Placing]) -> bool:
+        """Tell whether no other placing fits as well, and no slide does, as along a cylinder."""
+        rivals = [each.likeness for each in found if self._apart(each.warp, best.warp, best.fit)]
+        if max(rivals, default=0) > best.likeness - _DISTINCT:
+            return False
+        fit = self.fit(0, best.warp, 3000)
+        for step_mm in 3 * self._spacing_mm * self._nodes.axes @ best.warp.rotation.T:
+            slid = [replace(best.warp, shift_mm=best.warp.shift_mm + s * step_mm) for s in (1, -1)]
+            if not 0 < max(map(fit.likeness, slid)) < best.likeness - 3 * _DISTINCT:
+                return False
+        return True
+
+
+# Level, points, steps and stiffness.
+_SCHEDULE = ((2, 5000, 5, 0.5), (1, 6000, 5, 0.25), (0, 14000, 6, 0.1))

@@ -100,8 +100,12 @@ class Volume:
             values, np.array([each - span[0] for each, span in zip(places, spans, strict=True)])
         )
 
-    def reduced(self, pixel_mm: float, step_mm: float) -> "Volume":
-        """Return a coarser view, with pixels averaged and slices skipped up to these distances."""
+    def reduced(self, pixel_mm: float, step_mm: float, *, keep: bool = False) -> "Volume":
+        """Return a coarser view, with pixels averaged and slices skipped up to these distances.
+
+        The slices that it reads enter this volume's cache only if it is to `keep` them.
+        """
+        source = self._cached if keep else self._read
         grid, lattice = self.grid, self.grid.lattice
         down, across = (
             int(np.clip(pixel_mm / spacing + 0.01, 1, count))
@@ -115,12 +119,12 @@ class Volume:
         kept = np.unique([*range(0, len(grid), stride), *sparse, *(sparse + 1), len(grid) - 1])
 
         def read(index: int) -> Values:
-            whole = self._read(int(kept[index]))[: rows * down, : columns * across]
+            whole = source(int(kept[index]))[: rows * down, : columns * across]
             bands = whole.reshape(rows, down, -1).sum(axis=1)
             summed = sum(
                 (bands[:, start::across] for start in range(1, across)), bands[:, ::across]
             )
-            return summed / np.float32(down * across)
+            return np.asarray(summed / np.float32(down * across))
 
         steps = lattice.steps_mm * [[down], [across]]
         origins = grid.origins_mm[kept] + (steps - lattice.steps_mm).sum(axis=0) / 2
@@ -134,10 +138,7 @@ def covers(grid: Grid, points_mm: Floats) -> NDArray[np.bool_]:
 
 
 def interpolate(values: Values, indices: NDArray[np.floating]) -> Values:
-    """Interpolate an array (i, j, k) linearly at indices (3, n), which are held to its edges.
-
-    This takes a third of the time of `scipy.ndimage.map_coordinates`.
-    """
+    """Interpolate an array (i, j, k) linearly at indices (3, n), which are held to its edges."""
     sizes = np.array(values.shape)[:, None]
     at = np.clip(indices.astype(np.float32), 0, (sizes - 1).astype(np.float32))
     low = np.minimum(np.floor(at), np.maximum(sizes - 2, 0).astype(np.float32))
@@ -148,7 +149,7 @@ def interpolate(values: Values, indices: NDArray[np.floating]) -> Values:
 
     def along(axis: int, start: int) -> Values:
         if axis == 3:
-            return flat[start:].take(first)
+            return np.asarray(flat[start:].take(first))
         near = along(axis + 1, start)
         if values.shape[axis] > 1:
             near += (along(axis + 1, start + strides[axis]) - near) * shares[axis]

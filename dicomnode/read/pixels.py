@@ -173,7 +173,7 @@ def _compressed(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
 
 
 def _significant(stored: Stored, layout: _Layout) -> Stored:
-    """Drop the bits above Bits Stored, which may hold anything (PS3.5 8.1.1), and apply the sign."""
+    """Apply the sign, and drop the bits above Bits Stored, which may hold anything."""
     spare = 8 * stored.itemsize - layout.bits_stored
     if layout.signed:
         stored = stored.view(stored.dtype.str.replace("u", "i"))

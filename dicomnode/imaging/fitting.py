@@ -1,0 +1,149 @@
+"""Improve a warp by Gauss-Newton steps on the local correlation of two sketches.
+
+Tones are compared after their local mean and spread are taken out, so that neither gain, nor a
+bias field, nor a contrast phase matters.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import cg
+from scipy.spatial.transform import Rotation
+
+from dicomnode.imaging.grid import Floats
+from dicomnode.imaging.sketch import Box, Sketch
+from dicomnode.imaging.warp import Warp
+
+_LEAST_SPREAD = 0.01
+"""Differences of tone below this are taken for noise."""
+_LEAST_POINTS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    """For each point: the difference, its change per mm, its weight, and the local correlation."""
+
+    differences: Floats
+    slopes: Floats
+    weights: Floats
+    correlations: Floats
+
+
+class Fit:
+    """Up to `count` points on edges of the earlier sketch that `start` maps into the later one.
+
+    `nodes` carry the bends, and set the size of the neighbourhoods in which tones are compared.
+    """
+
+    def __init__(self, earlier: Sketch, later: Sketch, nodes: Box, start: Warp, count: int) -> None:
+        def points_of(voxels: np.ndarray) -> Floats:
+            return earlier.box.points_mm(np.array(np.unravel_index(voxels, earlier.box.shape)))
+
+        trial = earlier.edges[:1000]
+        self.overlap = later.at(start.forward(points_of(trial)))[1].sum() / max(len(trial), 1)
+        voxels = earlier.edges[: int(count / max(self.overlap, 0.02))]
+        if self.overlap < 0.7:
+            voxels = voxels[later.at(start.forward(points_of(voxels)))[1]]
+        voxels = np.sort(voxels)
+        self.points_mm = points_of(voxels)
+        self._later, self._nodes = later, nodes
+        self._tones = earlier.tones.take(voxels).astype(float)
+        self._slopes = earlier.slopes[:, voxels].T @ earlier.box.axes / earlier.box.spacing_mm
+        self._spread = _tents(nodes, self.points_mm)
+        self._gather = self._spread.T
+
+    def likeness(self, warp: Warp) -> float:
+        """Return the mean local correlation, or 0 where too little overlaps."""
+        compared = self._compare(warp)
+        return float(compared.correlations[compared.weights > 0].mean()) if compared else 0.0
+
+    def rigid(self, warp: Warp, steps: int) -> Warp:
+        """Improve the turn and shift of a warp that has no bends."""
+        for _ in range(steps):
+            if not (compared := self._compare(warp)):
+                break
+            centre = self.points_mm.mean(axis=0)
+            # A turn counts by what it moves at 100 mm, so that one damping suits all six.
+            arms = (self.points_mm - centre) / 100
+            rows = np.hstack([np.cross(arms, compared.slopes), compared.slopes])
+            weighted = rows.T * compared.weights
+            normal = weighted @ rows
+            normal += (0.003 * np.trace(normal) + 1e-9) * np.eye(6)
+            step = -1.3 * np.linalg.solve(normal, weighted @ compared.differences)
+            turn = Rotation.from_rotvec(step[:3] / 100).as_matrix()
+            warp = Warp(warp.rigid(centre - turn @ centre + step[3:]), warp.rotation @ turn)
+            if np.abs(step).max() < 0.2:
+                break
+        return warp
+
+    def bent(self, warp: Warp, steps: int, stiffness: float) -> Warp:
+        """Improve the bends of a warp. `stiffness` weighs their smoothness against the tones."""
+        laplacian = _laplacian(self._nodes.shape)
+        count = laplacian.shape[0] // 3
+        if warp.nodes is None:
+            warp = replace(warp, nodes=self._nodes, bends_mm=np.zeros((count, 3)))
+        for _ in range(steps):
+            if not (compared := self._compare(warp)):
+                break
+            weighted = compared.slopes * compared.weights[:, None]
+            outer = np.einsum("ni,nj->nij", weighted, compared.slopes).reshape(-1, 9)
+            blocks = (self._gather @ outer).reshape(-1, 3, 3)
+            pull = self._gather @ (weighted * compared.differences[:, None])
+            traces = np.einsum("nii->n", blocks)
+            typical = (traces**2).sum() / (traces.sum() + 1e-12) / 3 + 1e-12
+            smooth = stiffness * typical * laplacian
+            own = blocks + 0.02 * typical * np.eye(3)
+            normal = smooth + sparse.bsr_array((own, range(count), range(count + 1))).tocsr()
+            wanted = -pull.ravel() - smooth @ warp.bends_mm.ravel()
+            step, _ = cg(normal, wanted, rtol=0.03, maxiter=15)
+            warp = replace(warp, bends_mm=warp.bends_mm + 1.5 * step.reshape(-1, 3))
+        return warp
+
+    def _compare(self, warp: Warp) -> _Comparison | None:
+        bent = self.points_mm + (self._spread @ warp.bends_mm if warp.nodes else 0)
+        tones, known = self._later.at(warp.rigid(bent))
+        if known.sum() < _LEAST_POINTS:
+            return None
+        a, b = self._tones * known, tones.astype(float) * known
+        sums = self._gather @ np.column_stack([known, a, b, a * a, b * b, a * b])
+        count, *moments = np.ascontiguousarray((self._spread @ sums).T)
+        mean_a, mean_b, aa, bb, ab = moments / np.maximum(count, 1e-9)
+        spread_a = np.sqrt(np.maximum(aa - mean_a**2, 0) + _LEAST_SPREAD**2)
+        spread_b = np.sqrt(np.maximum(bb - mean_b**2, 0) + _LEAST_SPREAD**2)
+        differences = (b - mean_b) / spread_b - (a - mean_a) / spread_a
+        return _Comparison(
+            differences,
+            self._slopes / spread_a[:, None],
+            known / (1 + differences**2),  # what only one scan shows must not pull hard
+            (ab - mean_a * mean_b) / (spread_a * spread_b),
+        )
+
+
+def _tents(nodes: Box, points_mm: Floats) -> sparse.csr_array:
+    """Return the matrix (points, nodes) of linear interpolation."""
+    last = np.array(nodes.shape)[:, None] - 1
+    at = np.clip(nodes.indices(points_mm), 0, last)
+    low = np.minimum(at.astype(np.intp), last - 1)
+    i, j, k = (np.array([1 - share, share]) for share in at - low)
+    weights = (i[:, None, None] * j[:, None] * k).reshape(8, -1).T
+    corners = np.ravel_multi_index(tuple(np.indices((2, 2, 2)).reshape(3, -1)), nodes.shape)
+    columns = np.ravel_multi_index(tuple(low), nodes.shape)[:, None] + corners
+    return sparse.csr_array(
+        (weights.ravel(), columns.ravel(), np.arange(0, weights.size + 1, 8)),
+        shape=(len(points_mm), int(np.prod(nodes.shape))),
+    )
+
+
+@lru_cache(maxsize=2)
+def _laplacian(shape: tuple[int, ...]) -> sparse.csr_array:
+    """Return the matrix of the summed squared differences between neighbouring nodes' bends."""
+    numbers = np.arange(3 * np.prod(shape)).reshape(*shape, 3)
+    ones, others = (
+        np.concatenate([np.delete(numbers, end, axis).ravel() for axis in range(3)])
+        for end in (0, -1)
+    )
+    joined = sparse.csr_array((np.ones(len(ones)), (ones, others)), shape=(numbers.size,) * 2)
+    joined = joined + joined.T
+    return sparse.csr_array(sparse.diags_array(joined.sum(axis=1)) - joined)
