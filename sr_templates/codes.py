@@ -24,8 +24,24 @@ class ChangeCodes(NamedTuple):
     earlier_volume: Code
 
 
+class IntervalCodes(NamedTuple):
+    """The concepts that state a number with its interval."""
+
+    value: Code
+    low: Code
+    high: Code
+
+
 def _private(value: str, meaning: str) -> Code:
     return Code(value, PRIVATE_SCHEME, meaning)
+
+
+def _interval(stem: str, meaning: str) -> IntervalCodes:
+    return IntervalCodes(
+        _private(stem, meaning),
+        _private(f"{stem}-LO", f"{meaning}, lower 95% limit"),
+        _private(f"{stem}-HI", f"{meaning}, upper 95% limit"),
+    )
 
 
 def _change(stem: str, subject: str, origin: str, percent: Code | None = None) -> ChangeCodes:
@@ -53,7 +69,7 @@ IMAGE_LIBRARY = Code("111028", "DCM", "Image Library")
 IMAGE_LIBRARY_GROUP = Code("126200", "DCM", "Image Library Group")
 IMAGING_MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
 # TID 1420, for derived measurements, has no place for a change over time.
-TOTALS = _private("TOTALS", "Sum of the lesions of the baseline")
+TOTALS = _private("TOTALS", "Sums over lesions")
 QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 ALGORITHM_NAME = Code("111001", "DCM", "Algorithm Name")
 ALGORITHM_VERSION = Code("111003", "DCM", "Algorithm Version")
@@ -85,9 +101,11 @@ SOURCE_SERIES = Code("121232", "DCM", "Source series for segmentation")
 
 # Units
 MM = Code("mm", "UCUM", "millimeter")
+MM2 = Code("mm2", "UCUM", "square millimeter")
 MM3 = Code("mm3", "UCUM", "cubic millimeter")
 PERCENT = Code("%", "UCUM", "Percent")
 DAYS = Code("d", "UCUM", "day")
+PER_YEAR = Code("/a", "UCUM", "per year")
 OUTLINES = Code("{outlines}", "UCUM", "outlines")
 NO_UNITS = Code("1", "UCUM", "no units")
 
@@ -96,6 +114,9 @@ LONG_AXIS = Code("103339001", "SCT", "Long Axis")
 SHORT_AXIS = Code("103340004", "SCT", "Short Axis")
 VOLUME = Code("118565006", "SCT", "Volume")
 EFFECTIVE_DIAMETER = _private("EFFDIAM", "Effective diameter")
+FRAGMENTS = _private("FRAGMENTS", "Number of fragments")
+FRAGMENTS_LONG_AXES = _private("FRAG-LONG", "Sum of the fragments' long axes")
+FRAGMENTS_SHORT_AXES = _private("FRAG-SHORT", "Sum of the fragments' short axes")
 SUM_OF_VOLUMES = Code("C96635", "NCIt", "Sum of Volume")
 
 # Change
@@ -113,10 +134,85 @@ SUM_FROM_NADIR = _change(
     "SNADIR", "Sum", "nadir", Code("C178054", "NCIt", "Percent Change From Nadir in Sum of Volume")
 )
 NADIR_P = _private("NADIR-ADJ-P", "Rise from nadir, p-value allowing for nadir bias")
-DOUBLING_TIME = _private("VDT", "Volume doubling time")
-DOUBLING_TIME_LOW = _private("VDT-LO", "Volume doubling time, lower 95% limit")
-DOUBLING_TIME_HIGH = _private("VDT-HI", "Volume doubling time, upper 95% limit")
+DOUBLING_TIME = _interval("VDT", "Volume doubling time")
 ERROR_MODEL = _private("ERRMODEL", "Error model")
+
+# Growth
+GROWTH_RATE = _interval("RATE", "Exponential growth rate")
+FITTED_DOUBLING_TIME = _interval("VDT-FIT", "Fitted volume doubling time")
+PREDICTED_VOLUME = _interval("VPRED", "Predicted volume")
+PREDICTION_ERROR = _private("VPRED-ERR", "Error of the predicted volume")
+RATE_CHANGE_P = _private("RATECHANGE-P", "Change of growth rate, p-value")
+RATE_CHANGE = _private("RATECHANGE", "Change of growth rate")
+RATE_RISEN = _private("RATE-UP", "Growth rate has risen")
+RATE_FALLEN = _private("RATE-DOWN", "Growth rate has fallen")
+RATE_STEADY = _private("RATE-SAME", "No change of growth rate is shown")
+
+# Lung nodules and schwannomas
+GROWTH_OF_25 = _private("GROWTH25", "Growth of 25% or more from baseline")
+DOUBLING_BAND = _private("VDT-BAND", "Band of doubling time")
+DOUBLING_BANDS = {
+    "<400": _private("VDT-FAST", "Under 400 days"),
+    "400-600": _private("VDT-MID", "400 to 600 days"),
+    ">600": _private("VDT-SLOW", "Over 600 days"),
+}
+MEAN_DIAMETER = _private("MEANDIAM", "AAO-HNS mean diameter")
+ELLIPTICAL_AREA = _private("ELLAREA", "Elliptical area")
+DIFFERENCE = _private("VDIFF", "Volume difference from baseline")
+LINEAR_DOUBLING_TIME = _private("VDT-LINEAR", "Linear doubling time from baseline")
+SHIFT = _private("SHIFT", "Growth or shrinkage from baseline")
+SHIFTS = {
+    "definite growth": _private("GROWTH-DEF", "Definite growth"),
+    "possible growth": _private("GROWTH-POSS", "Possible growth"),
+    "no change": _private("NOCHANGE", "No change"),
+    "possible shrinkage": _private("SHRINK-POSS", "Possible shrinkage"),
+    "definite shrinkage": _private("SHRINK-DEF", "Definite shrinkage"),
+}
+
+# RECIST 1.1
+RESPONSE_METHOD = Code("112021", "DCM", "Response Evaluation Method")
+RECIST = Code("126081", "DCM", "RECIST 1.1")
+SUM_OF_DIAMETERS = Code("C96631", "NCIt", "Sum of Diameter")
+DIAMETERS_FROM_BASELINE = Code("C112370", "NCIt", "Percent Change From Baseline in Sum of Diameter")
+DIAMETERS_FROM_NADIR = Code("C112373", "NCIt", "Percent Change From Nadir in Sum of Diameter")
+ROLE = Code("112016", "DCM", "Baseline Category")
+ROLES = {
+    "target": Code("112074", "DCM", "Target Lesion at Baseline"),
+    "non-target": Code("112075", "DCM", "Non-Target Lesion at Baseline"),
+}
+OVERALL_RESPONSE = Code("C96613", "NCIt", "Overall Response")
+OVERALL_RESPONSES = {
+    "CR": Code("C4870", "NCIt", "Complete Response"),
+    "PR": Code("C18058", "NCIt", "Partial Response"),
+    "SD": Code("C18213", "NCIt", "Stable Disease"),
+    "PD": Code("C35571", "NCIt", "Progressive Disease"),
+    "NE": Code("C62222", "NCIt", "Not Evaluable"),
+    "non-CR/non-PD": Code(
+        "112046", "DCM", "Non-Target Lesion Incomplete Response or Stable Disease"
+    ),
+}
+TARGET_RESPONSE = Code("112048", "DCM", "Current Response")
+TARGET_RESPONSES = {
+    "CR": Code("112041", "DCM", "Target Lesion Complete Response"),
+    "PR": Code("112042", "DCM", "Target Lesion Partial Response"),
+    "PD": Code("112043", "DCM", "Target Lesion Progressive Disease"),
+    "SD": Code("112044", "DCM", "Target Lesion Stable Disease"),
+    "NE": OVERALL_RESPONSES["NE"],
+}
+BEST_OVERALL_RESPONSE = _private("BEST-OVERALL", "Best RECIST overall response so far")
+BEST_TARGET_RESPONSE = _private("BEST-TARGET", "Best RECIST target response so far")
+BORDERLINE_RECIST = _private("BORDERLINE-RC", "Borderline RECIST response")
+
+# How the lesions differ
+LESION_CLASS = _private("CLASS", "Lesion class by diameter")
+LESION_CLASSES = {
+    "responding": _private("RESPONDING", "Responding lesion"),
+    "stable": _private("STABLE", "Stable lesion"),
+    "progressing": _private("PROGRESSING", "Progressing lesion"),
+}
+MIXED_RESPONSE = _private("MIXED", "Mixed response")
+HETEROGENEOUS_RESPONSE = _private("HETEROGENEOUS", "Heterogeneous response")
+ANSWERS = {True: Code("373066001", "SCT", "Yes"), False: Code("373067005", "SCT", "No")}
 
 # Verdicts. RECIST's codes are about diameters, so they cannot stand for these.
 RESPONSE = _private("VRESP", "Volumetric response")
@@ -127,16 +223,27 @@ RESPONSES = {
     "PD": _private("VPD", "Volumetric progressive disease"),
     "NE": _private("VNE", "Volumetric response not evaluable"),
 }
+BEST_RESPONSE = _private("BEST-VOLUME", "Best volumetric response so far")
 CAVEAT = _private("CAVEAT", "Caveat")
 BORDERLINE = _private("BORDERLINE", "Borderline response")
 OUTLINES_FOUND = _private("OUTLINES", "Not assessed")
+OWN_OUTLINES = _private("OWNOUTLINES", "Merged, own outlines")
+DOUBTFUL_LINK = _private("DOUBTFUL", "Doubtful link to the visit before")
 UNCERTAIN_SIZE = _private("UNCERTAIN", "Uncertain size")
 LESION_STATUS = _private("STATUS", "Lesion status")
 LESION_STATUSES = {
     "baseline": BASELINE,
     "matched": _private("MATCHED", "Seen before"),
     "new": Code("129721008", "SCT", "New finding"),
+    "split": _private("SPLIT", "Split"),
+    "merged": _private("MERGED", "Merged"),
     "absent": _private("ABSENT", "Absent"),
     "not-assessed": _private("NOTASSESSED", "Not assessed"),
+}
+MERGED_INTO = _private("MERGEDINTO", "Merged into")
+NEW_LESION = _private("NEWLESION", "Meaning of a new lesion")
+NEW_LESIONS = {
+    "equivocal": _private("NEW-EQUIVOCAL", "Equivocal"),
+    "progression": _private("NEW-PD", "Progression"),
 }
 FAILURE_CAUSE = _private("CAUSE", "Could not evaluate")

@@ -5,10 +5,23 @@ from collections.abc import Sequence
 import typer
 
 from dicomnode.cli.terminal import print_paragraph, print_table
-from dicomnode.core import wording
-from dicomnode.core.change import Change
-from dicomnode.core.verdicts import Status, Trend
+from dicomnode.core import summary, wording
+from dicomnode.core.change import Category, Change
+from dicomnode.core.sizes import Role, Size
+from dicomnode.core.verdicts import NewLesion, Status, Trend, VisitVerdict
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
+
+_VOLUME, _VERDICT = ">Volume mm³", "By volume"
+_COLUMNS = (
+    "Lesion",
+    _VOLUME,
+    ">Axes mm",
+    "From baseline",
+    "From nadir",
+    "Doubling",
+    _VERDICT,
+    "By diameter",
+)
 
 
 def show_assessments(assessments: Sequence[JudgedPatient]) -> None:
@@ -30,49 +43,85 @@ def show_assessments(assessments: Sequence[JudgedPatient]) -> None:
 
 def _show_visit(visit: JudgedVisit) -> None:
     verdict = visit.verdict
-    headline = "baseline" if verdict else "no lesion"
-    if verdict and (category := verdict.total.category):
-        headline = f"{category}, {wording.category(category, borderline=verdict.total.borderline)}"
-    print_paragraph(
-        f"{visit.date or f'Day {visit.day}'} {visit.course}: {headline}", " ", bold=True
-    )
+    when = visit.date or f"Day {visit.day}"
+    print_paragraph(f"{when} {visit.course}: {_headline(verdict)}", " ", bold=True)
     if verdict:
-        print_paragraph(verdict.reason, " ")
-        trends = [lesion.verdict.trend for lesion in visit.lesions]
-        rows = [_row(lesion) for lesion in visit.lesions]
-        if len(rows) > 1 and verdict.total.volume_mm3 is not None:
-            trends.append(verdict.total)
-            rows.append(["Sum", f"{verdict.total.volume_mm3:,.0f}", ""])
-        columns = {
-            "From baseline": [_change(trend.from_baseline) for trend in trends],
-            "From nadir": [
-                _change(t.from_nadir) if t.nadir_visit != t.baseline_visit else "" for t in trends
-            ],
-            "Doubling": [
-                f"{t.doubling_time.days:.1f} days" if t.doubling_time else "" for t in trends
-            ],
-            "Verdict": [_verdict(trend) for trend in trends],
-        }
-        shown = {heading: cells for heading, cells in columns.items() if any(cells)}
-        print_table(
-            ["Lesion", ">Volume mm³", ">Axes mm", *shown],
-            ([*row, *cells] for row, *cells in zip(rows, *shown.values(), strict=True)),
-        )
+        headlines = [note.text for note in visit.notes if note.code.is_headline]
+        for line in filter(None, [verdict.reason, summary.recist(verdict), *headlines]):
+            print_paragraph(line, " ")
+        _show_lesions(visit.lesions, verdict)
+        for lesion in visit.lesions:
+            if sentences := " ".join(summary.particulars(lesion.verdict)):
+                print_paragraph(f"{lesion.name}: {sentences}", " ")
+        if best := summary.best_responses(verdict):
+            print_paragraph(best, " ")
     for note in visit.notes:
-        print_paragraph(note.text, " Note: ")
+        if not note.code.is_headline:
+            print_paragraph(note.text, " Note: ")
 
 
-def _row(lesion: JudgedLesion) -> list[str]:
-    status = lesion.verdict.status
-    name = (
-        lesion.name if status in (Status.BASELINE, Status.MATCHED) else f"{lesion.name} [{status}]"
-    )
-    size = lesion.size
-    if size is None:
-        return [name, "", ""]
-    axes = " x ".join(f"{mm:.1f}" for mm in (size.long_axis_mm, size.short_axis_mm) if mm)
+def _headline(verdict: VisitVerdict | None) -> str:
+    if verdict is None:
+        return "no lesion"
+    total, recist = verdict.total, verdict.recist
+    if total.category is None:
+        return "baseline"
+    response = recist and (recist.overall_response or recist.target_response)
+    if total.category is Category.NE and recist and response and response is not Category.NE:
+        kind = "RECIST" if recist.overall_response else "RECIST targets"
+        return f"{response} by {kind}; not evaluable by volume"
+    return f"{total.category}, {wording.category(total.category, borderline=total.borderline)}"
+
+
+def _show_lesions(lesions: Sequence[JudgedLesion], verdict: VisitVerdict) -> None:
+    rows = [_row(lesion) for lesion in lesions]
+    total = verdict.total
+    if len(rows) > 1 and total.volume_mm3 is not None:
+        # The response is not the sum's own where disease outside the sum decides it.
+        rows.append({"Lesion": "Sum", _VOLUME: f"{total.volume_mm3:,.0f}", **_changes(total)})
+    if not any(row.get(_VOLUME) for row in rows):
+        rows = [{**row, _VERDICT: ""} for row in rows]
+    if shown := [column for column in _COLUMNS if any(row.get(column) for row in rows)]:
+        print_table(shown, ([row.get(column, "") for column in shown] for row in rows))
+
+
+def _row(lesion: JudgedLesion) -> dict[str, str]:
+    verdict, size = lesion.verdict, lesion.size or Size(None)
+    trend = verdict.trend
     volume = "" if size.volume_mm3 is None else f"{size.volume_mm3:,.0f}"
-    return [name, f"{volume}{'?' if size.uncertain else ''}", axes]
+    axes = (size.long_axis_mm, size.short_axis_mm)
+    return {
+        "Lesion": _name(lesion),
+        _VOLUME: f"{volume}{'?' if size.uncertain else ''}",
+        ">Axes mm": " x ".join(f"{mm:.1f}" for mm in axes if mm),
+        **_changes(trend),
+        _VERDICT: f"{trend.category or ''}{' borderline' if trend.borderline else ''}",
+        "By diameter": verdict.lesion_class or "",
+    }
+
+
+def _name(lesion: JudgedLesion) -> str:
+    verdict, tags = lesion.verdict, list[str]()
+    if verdict.role is Role.TARGET:
+        tags.append("target")
+    if verdict.new_lesion:
+        tags.append("new, PD" if verdict.new_lesion is NewLesion.PROGRESSION else "new, equivocal")
+    if verdict.merged_into:
+        tags.append(f"merged into {verdict.merged_into}")
+    elif verdict.status not in (Status.BASELINE, Status.MATCHED, Status.NEW):
+        tags.append(verdict.status)
+    if lesion.size and lesion.size.doubtful:
+        tags.append("doubtful link")
+    return f"{lesion.name} [{', '.join(tags)}]" if tags else lesion.name
+
+
+def _changes(trend: Trend) -> dict[str, str]:
+    nadir_is_baseline = trend.nadir_visit == trend.baseline_visit
+    return {
+        "From baseline": _change(trend.from_baseline),
+        "From nadir": "" if nadir_is_baseline else _change(trend.from_nadir),
+        "Doubling": f"{trend.doubling_time.days:.1f} days" if trend.doubling_time else "",
+    }
 
 
 def _change(change: Change | None) -> str:
@@ -80,7 +129,3 @@ def _change(change: Change | None) -> str:
         return ""
     percent, p = wording.percent_change(change.ratio), wording.p_value(change.p)
     return f"{percent}, {p}\n{wording.interval(change)}"
-
-
-def _verdict(trend: Trend) -> str:
-    return f"{trend.category or ''}{' borderline' if trend.borderline else ''}"

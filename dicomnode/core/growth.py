@@ -190,7 +190,8 @@ def predict(
 ) -> Prediction:
     """Test a measurement against the curve of earlier scans, which must have a rate."""
     log_volume, variance = fit.log_at(day)
-    variance += log_variance(measured_mm3, model)
+    # At the smaller of the two, an absolute error would excuse any difference.
+    variance += log_variance(max(measured_mm3, _exp(log_volume)), model)
     p = 2 * normal_tail(abs(math.log(measured_mm3) - log_volume) / math.sqrt(variance))
     expected = Estimate.from_log(log_volume, variance)
     return Prediction(fit, expected, measured_mm3, p, before_treatment)

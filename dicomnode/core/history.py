@@ -1,32 +1,26 @@
 """One volume, of a lesion or of a sum of lesions, followed through a course."""
 
 from bisect import bisect_right, insort
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from dicomnode.core.change import ALPHA, Category, Change, ErrorModel, compare, p_value, thresholds
+from dicomnode.core.change import (
+    ALPHA,
+    Category,
+    Change,
+    ErrorModel,
+    compare,
+    p_value,
+    reaches,
+    thresholds,
+)
 from dicomnode.core.growth import DoublingTime, doubling_time
+from dicomnode.core.ledger import Reading
 from dicomnode.core.nadir import p_against_minimum
-from dicomnode.core.profile import Profile
+from dicomnode.core.profile import FixedThresholds
 from dicomnode.core.sizes import Method
 from dicomnode.core.verdicts import Trend
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """A reliable volume at one visit, and how each lesion that adds to it was outlined."""
-
-    visit: int
-    day: int
-    volume_mm3: float
-    methods: Mapping[str, Method]
-
-    def paired_methods(self, later: "Reading") -> Iterator[tuple[Method, Method]]:
-        """Yield the earlier and the later method of each lesion that both readings outline."""
-        for name, method in self.methods.items():
-            if name in later.methods:
-                yield method, later.methods[name]
 
 
 class Doubt(Enum):
@@ -36,59 +30,69 @@ class Doubt(Enum):
     OTHER_HAND = auto()
     UNLIKE_NADIR = auto()
     TINY_RETURN = auto()
+    WITHIN_ERROR = auto()
+    DOUBTFUL_LINK = auto()
+    ABSORBED_NEW = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class Judgement:
     """A trend with its grounds: the reading and the change that decided its category.
 
-    `unlike` holds the earlier and later methods for which a change took the wider model.
+    `methods` holds the earlier and later methods of each comparison in which those differ.
     """
 
     trend: Trend
     against: Reading | None = None
     change: Change | None = None
     doubt: Doubt | None = None
-    unlike: tuple[tuple[Method, Method], ...] = ()
+    methods: tuple[tuple[Method, Method], ...] = ()
+
+    def doubted(self, doubt: Doubt) -> "Judgement":
+        """Return the same judgement, marked borderline."""
+        return replace(self, trend=replace(self.trend, borderline=True), doubt=doubt)
 
 
 class History:
     """The reliable readings of one volume so far, against which the next is judged."""
 
-    def __init__(self, first_visit: int, profile: Profile) -> None:
+    def __init__(self, first_visit: int, fixed: FixedThresholds | None) -> None:
         self.first_visit = first_visit
-        self._profile = profile
-        self._baseline: Reading | None = None
-        self._previous: Reading | None = None
+        self.next_visit = first_visit
+        self.baseline: Reading | None = None
+        self.previous: Reading | None = None
+        self._fixed = fixed
         self._nadir: Reading | None = None
         self._ascending_mm3: list[float] = []
 
-    def add(self, reading: Reading) -> None:
-        """Put a reading on record. No later one stands in for a baseline that was unreliable."""
+    def add(self, reading: Reading | None) -> None:
+        """Put the next visit on record. No later one stands in for an unreliable baseline."""
+        self.next_visit += 1
+        if reading is None:
+            return
         if reading.visit == self.first_visit:
-            self._baseline = reading
+            self.baseline = reading
         if self._nadir is None or reading.volume_mm3 < self._nadir.volume_mm3:
             self._nadir = reading
-        self._previous = reading
+        self.previous = reading
         insort(self._ascending_mm3, reading.volume_mm3)
 
     def judge(self, now: Reading) -> Judgement:
         """Set a reading against those on record, without adding it to them."""
         if now.visit == self.first_visit:
             return Judgement(Trend(now.volume_mm3))
-        baseline, previous, nadir = self._baseline, self._previous, self._nadir
+        baseline, previous, nadir = self.baseline, self.previous, self._nadir
         if previous is None or nadir is None:
             return Judgement(Trend(now.volume_mm3, Category.NE if now.volume_mm3 else Category.CR))
 
         references = {past.visit: past for past in (nadir, baseline, previous) if past}
         changes: dict[int, Change] = {}
-        unlike: list[tuple[Method, Method]] = []
+        methods: dict[tuple[Method, Method], None] = {}
         for visit, past in references.items():
             if past.volume_mm3:
-                pairs = [(a, b) for a, b in past.paired_methods(now) if not a.is_like(b)]
-                model = self._profile.wider_model if pairs else self._profile.model
-                changes[visit] = compare(past.volume_mm3, now.volume_mm3, model)
-                unlike += pairs
+                changes[visit] = compare(past.volume_mm3, now.volume_mm3, past.model_against(now))
+                if past.methods != now.methods:
+                    methods |= {(a, b): None for a, b in past.paired_methods(now) if a != b}
 
         category, against = self._categorise(now, nadir, references, changes)
         change = changes.get(against.visit) if against else None
@@ -107,7 +111,7 @@ class History:
             baseline_visit=baseline.visit if baseline else None,
             previous_visit=previous.visit,
         )
-        return Judgement(trend, against, change, doubt, tuple(dict.fromkeys(unlike)))
+        return Judgement(trend, against, change, doubt, tuple(methods))
 
     def _categorise(
         self,
@@ -118,17 +122,25 @@ class History:
     ) -> tuple[Category, Reading | None]:
         """Return the category, and the earlier reading that decides it."""
         if not now.volume_mm3:
-            return Category.CR, self._baseline
+            return Category.CR, self.baseline
         if not nadir.volume_mm3:
             return Category.PD, nadir
         # The nadir comes first. A larger volume can show growth that the nadir does not only where
         # the nadir took the wider model, and what outgrew a larger volume has progressed too.
         for visit, change in changes.items():
-            if change.category is Category.PD:
+            if self._call(change) is Category.PD:
                 return Category.PD, references[visit]
-        if self._baseline is None:
+        if self.baseline is None:
             return Category.NE, None
-        return changes[self.first_visit].category, self._baseline
+        return self._call(changes[self.first_visit]), self.baseline
+
+    def _call(self, change: Change) -> Category:
+        if self._fixed is None:
+            return change.category
+        percent = 100 * (change.ratio - 1)
+        if reaches(percent, self._fixed.progression_percent):
+            return Category.PD
+        return Category.PR if reaches(self._fixed.response_percent, percent) else Category.SD
 
     def _nadir_p(self, from_nadir: Change | None) -> float | None:
         if from_nadir is None or from_nadir.ratio <= 1:
@@ -149,13 +161,16 @@ class History:
         if against is None or category not in (Category.PR, Category.PD):
             return None
         if change is None:
-            return Doubt.TINY_RETURN if _within_error(against, now, self._profile.model) else None
+            tiny = _within_error(against, now, against.model_against(now))
+            return Doubt.TINY_RETURN if tiny else None
+        if change.category is not category:
+            return Doubt.WITHIN_ERROR
         if category is Category.PD and against is not self._nadir:
             return Doubt.UNLIKE_NADIR
         if category is Category.PD and nadir_p is not None and nadir_p >= ALPHA:
             return Doubt.NADIR_BIAS
         other_hand = any(a.may_be_another_hand(b) for a, b in against.paired_methods(now))
-        if other_hand and _within_error(against, now, self._profile.wider_model):
+        if other_hand and _within_error(against, now, against.model_against(now, wider=True)):
             return Doubt.OTHER_HAND
         return None
 

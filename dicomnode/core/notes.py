@@ -34,6 +34,11 @@ class NoteCode(StrEnum):
     UNLINKED = "unlinked"
 
     @property
+    def is_headline(self) -> bool:
+        """Tell whether such a note belongs right beside the response."""
+        return self in (NoteCode.DISAGREEMENT, NoteCode.MIXED_RESPONSE)
+
+    @property
     def is_bookkeeping(self) -> bool:
         """Tell whether such a note, by itself, is too little to revise a result for."""
         return self in (NoteCode.DUPLICATE, NoteCode.LEFT_OUT)

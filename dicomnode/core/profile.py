@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from dicomnode.core.change import PAPER_CV, ErrorModel
@@ -63,14 +63,6 @@ class Profile:
         if self.organ_models and (model := self.organ_models.get(plain_name(organ))):
             return model
         return (method.partial_volume and self.partial_volume_model) or self.model
-
-    def for_sum(self, lesions: int) -> "Profile":
-        """Return the profile for a sum of lesions, whose errors in one scan go the same way."""
-        return replace(
-            self,
-            model=replace(self.model, sd_mm3=lesions * self.model.sd_mm3),
-            wider_model=replace(self.wider_model, sd_mm3=lesions * self.wider_model.sd_mm3),
-        )
 
 
 def plain_name(name: str) -> str:

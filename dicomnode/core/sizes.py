@@ -16,8 +16,10 @@ class Method:
     """The volume is a sum of each voxel's share of tumour, and not that of a drawn border."""
 
     def is_like(self, other: "Method") -> bool:
-        """Tell whether both used the same software, and either both or neither drew by hand."""
-        return self.software == other.software and self.by_hand == other.by_hand
+        """Tell whether both were drawn by hand, or both made in one way by one software."""
+        if self.by_hand != other.by_hand or self.partial_volume != other.partial_volume:
+            return False
+        return self.by_hand or self.software == other.software
 
     def may_be_another_hand(self, other: "Method") -> bool:
         """Tell whether both were drawn by hand, and not known to be by one person."""
@@ -83,6 +85,12 @@ class Size:
     slice_thickness_mm: float | None = None
     too_small: bool = False
     """It is there, but too small to measure."""
+
+    @property
+    def says_anything(self) -> bool:
+        """Tell whether there is any measurement, or word that the lesion is too small for one."""
+        sizes = self.volume_mm3, self.long_axis_mm, self.short_axis_mm
+        return self.too_small or sizes != (None, None, None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from dicomnode.core.change import ALPHA, Category, Change, ErrorModel
 from dicomnode.core.growth import DoublingTime
+from dicomnode.core.profile import FixedThresholds
+from dicomnode.core.verdicts import Response
 
-_CATEGORIES = {
+_CATEGORIES: dict[Response, str] = {
     Category.CR: "complete response",
     Category.PR: "partial response",
     Category.SD: "stable disease",
@@ -66,6 +68,26 @@ def volume(volume_mm3: float) -> str:
     return f"{_figures(volume_mm3, 3)} mm³"
 
 
+def length(length_mm: float) -> str:
+    """Return a diameter, or a sum of them."""
+    return f"{length_mm:,.1f} mm"
+
+
+def diameter_change(percent: float) -> str:
+    """Return a change of diameter, cut towards zero so that it never passes a threshold.
+
+    >>> [diameter_change(percent) for percent in (-29.96, 100 * (0.7 - 1), 19.999, 0)]
+    ['-29.9 %', '-30.0 %', '+19.9 %', '0 %']
+    """
+    tenths = math.trunc(round(10 * percent, 6))
+    return f"{tenths / 10:+,.1f} %" if tenths else "0 %"
+
+
+def thresholds(fixed: FixedThresholds) -> str:
+    """Return fixed thresholds, such as '-65 % and +40 %'."""
+    return f"{fixed.response_percent:+g} % and {fixed.progression_percent:+g} %"
+
+
 def doubling_time(time: DoublingTime) -> str:
     """Return a doubling time with its interval.
 
@@ -79,17 +101,17 @@ def doubling_time(time: DoublingTime) -> str:
         span = f"{low} or more"
     else:
         span = f"{low if time.low_days else 'up'} to {_days(time.high_days)}"
-    days = _days(time.days)
-    return f"{days} {'day' if days == '1' else 'days'} (95 % CI {span})"
+    return f"{days(time.days)} (95 % CI {span})"
 
 
-def category(category: Category, *, borderline: bool = False) -> str:
+def category(category: Response, *, borderline: bool = False) -> str:
     """Return a category in words.
 
     >>> category(Category.PD, borderline=True)
     'borderline progressive disease'
     """
-    return f"borderline {_CATEGORIES[category]}" if borderline else _CATEGORIES[category]
+    words = _CATEGORIES.get(category, category.value)
+    return f"borderline {words}" if borderline else words
 
 
 def error_model(model: ErrorModel) -> str:
@@ -120,6 +142,16 @@ def names(names: Sequence[str]) -> str:
     if len(shown) > _MOST_NAMES:
         shown[_MOST_NAMES - 1 :] = [f"{len(shown) - _MOST_NAMES + 1} more"]
     return f"{', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else "".join(shown)
+
+
+def are(subjects: Sequence[str]) -> str:
+    """Return names with their verb, such as 'A is' or 'A and B are'."""
+    return f"{names(subjects)} {'is' if len(subjects) == 1 else 'are'}"
+
+
+def days(count: float) -> str:
+    """Return a time, such as '42 days'."""
+    return f"{_days(count)} {'day' if _days(count) == '1' else 'days'}"
 
 
 def _days(days: float) -> str:

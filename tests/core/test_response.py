@@ -190,8 +190,9 @@ def test_a_new_lesion_is_called_out_left_out_of_the_sum_and_followed():
     assert (seen.lesions["N"].status, seen.lesions["N"].trend.category) == ("new", None)
     trend = grown.lesions["N"].trend
     assert (trend.category, trend.from_baseline.ratio, trend.baseline_visit) == ("PD", 3, 1)
+    assert (seen.total.category, grown.total.category) == ("SD", "PD")
     for verdict in (seen, grown):
-        assert (verdict.total.volume_mm3, verdict.total.category) == (1000, "SD")
+        assert verdict.total.volume_mm3 == 1000
         assert codes(verdict) == ["new-lesion"]
         assert "N is new" in verdict.reason
 
@@ -204,7 +205,7 @@ def test_there_is_no_complete_response_until_a_new_lesion_is_known_to_be_gone():
 def test_an_empty_outline_is_no_lesion_until_something_is_in_it():
     first, second, third = judge({"A": 1000, "E": 0}, {"A": 1000}, {"A": 1000, "E": 700})
     assert first.lesions["E"].status == "absent"
-    assert (list(second.lesions), second.total.category) == (["A"], "SD")
+    assert (second.lesions["E"].status, second.total.category) == ("absent", "SD")
     assert (third.lesions["E"].status, third.total.volume_mm3) == ("new", 1000)
 
 

@@ -1,0 +1,108 @@
+"""How often the criteria raise a false alarm, and how long they take.
+
+python -m benchmarks.simulation [--patients N] [--seed N]
+"""
+
+import argparse
+import math
+import random
+import sys
+import timeit
+
+from dicomnode.core.profile import DEFAULT_PROFILE
+from dicomnode.core.response import judge_course
+from dicomnode.core.sizes import Size, VisitSizes
+
+DAYS_APART = 60
+MOST_FIRM_PD_PERCENT = 2.7
+
+
+def measured_course(true_mm3, rng):
+    """Measure lesions with the default error, which is the same draw for all in one scan.
+
+    `true_mm3` holds, for each visit, the true volume of each lesion.
+    """
+    model = DEFAULT_PROFILE.model
+    visits = []
+    for index, volumes in enumerate(true_mm3):
+        factor, offset = rng.gauss(1, model.cv), rng.gauss(0, model.sd_mm3)
+        measured = (max(mm3 * factor + offset, 1) for mm3 in volumes)
+        sizes = {f"L{number}": Size(mm3) for number, mm3 in enumerate(measured)}
+        visits.append(VisitSizes(DAYS_APART * index, sizes))
+    return visits
+
+
+def percent_by_visit(true_mm3, is_alarm, patients, seed):
+    """Return, for each visit, the percentage of simulated patients whose verdict is an alarm."""
+    rng = random.Random(seed)
+    alarms = [0] * len(true_mm3)
+    for _ in range(patients):
+        verdicts = judge_course(measured_course(true_mm3, rng), DEFAULT_PROFILE)
+        alarms = [count + is_alarm(each) for count, each in zip(alarms, verdicts, strict=True)]
+    return [100 * count / patients for count in alarms]
+
+
+def firm_progression(volumes_mm3, follow_ups, patients, seed):
+    """Return the percentage of unchanging tumours with a firm PD, at each follow-up."""
+
+    def is_firm(verdict):
+        return verdict.total.category == "PD" and not verdict.total.borderline
+
+    return percent_by_visit([volumes_mm3] * (follow_ups + 1), is_firm, patients, seed)[1:]
+
+
+def rate_changes(start_mm3, doubling_days, follow_ups, patients, seed):
+    """Return the percentage of steady growths with a change of rate, from the third scan on."""
+
+    def has_changed(verdict):
+        growth = verdict.lesions["L0"].growth
+        return bool(growth and growth.prediction and growth.prediction.rate_changed)
+
+    days = range(0, DAYS_APART * follow_ups + 1, DAYS_APART)
+    true_mm3 = [[start_mm3 * 2 ** (day / doubling_days)] for day in days]
+    return percent_by_visit(true_mm3, has_changed, patients, seed)[2:]
+
+
+def seconds_to_judge(lesions, visits):
+    """Return the least of several timings of one course."""
+    rng = random.Random(0)
+    course = []
+    for index in range(visits):
+        volumes = (rng.gauss(5000, 500) for _ in range(lesions))
+        sizes = {f"L{n}": Size(mm3, math.cbrt(2 * mm3), 15) for n, mm3 in enumerate(volumes)}
+        course.append(VisitSizes(DAYS_APART * index, sizes))
+    return min(timeit.repeat(lambda: judge_course(course, DEFAULT_PROFILE), number=1, repeat=7))
+
+
+def _show(name, percents):
+    mean = sum(percents) / len(percents)
+    each = " ".join(f"{percent:.2f}" for percent in percents)
+    print(f"| {name} | {mean:.2f} | {max(percents):.2f} | {each} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--patients", type=int, default=40_000)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    patients, seed = arguments.patients, arguments.seed
+    print("| False alarm, % | Mean | Worst visit | At each visit |\n|---|---|---|---|")
+    worst = 0
+    for volumes in ([10_000], [300], [8000, 2000, 500]):
+        percents = firm_progression(volumes, 12, patients, seed)
+        _show(f"Firm PD, stable at {' + '.join(map(str, volumes))} mm³", percents)
+        worst = max(worst, *percents)
+    for start_mm3 in (5000, 300):
+        percents = rate_changes(start_mm3, 200, 12, patients, seed)
+        _show(f"Change of rate, doubling every 200 days from {start_mm3} mm³", percents)
+    print(f"\nStandard error at 2.5 %: {100 * math.sqrt(0.025 * 0.975 / patients):.2f}")
+    for lesions, visits in ((5, 20), (200, 20)):
+        print(
+            f"{lesions} lesions x {visits} visits: {1000 * seconds_to_judge(lesions, visits):.1f} ms"
+        )
+    if worst > MOST_FIRM_PD_PERCENT:
+        sys.exit(f"A firm PD at {worst:.2f} % of stable visits is over {MOST_FIRM_PD_PERCENT} %.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""The coded statements of a report."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dicomnode.core.growth import Prediction
+from dicomnode.core.verdicts import Recist, Trend, VisitVerdict
+from dicomnode.followup.assessment import Lesion
+from dicomnode.results import values
+from sr_templates import codes
+from sr_templates.codes import Code
+from sr_templates.content import Evaluation
+
+
+def visit_evaluations(verdict: VisitVerdict) -> Iterator[Evaluation]:
+    """Yield the responses of a visit: by volume, by RECIST, and how its lesions differ."""
+    yield from _response(verdict.total)
+    yield from _coded(codes.BEST_RESPONSE, codes.RESPONSES, verdict.best.response)
+    if verdict.recist:
+        yield from _recist(verdict.recist)
+    yield from _coded(codes.MIXED_RESPONSE, codes.ANSWERS, verdict.mixed_response)
+    yield from _coded(codes.HETEROGENEOUS_RESPONSE, codes.ANSWERS, verdict.heterogeneous)
+
+
+def lesion_evaluations(lesion: Lesion) -> Iterator[Evaluation]:
+    """Yield what is stated of one lesion."""
+    verdict = lesion.verdict
+    yield from _coded(codes.LESION_STATUS, codes.LESION_STATUSES, verdict.status)
+    if verdict.merged_into:
+        yield Evaluation(codes.MERGED_INTO, values.text(verdict.merged_into) or "another lesion")
+    yield from _coded(codes.NEW_LESION, codes.NEW_LESIONS, verdict.new_lesion)
+    yield from _response(verdict.trend)
+    if lesion.outline and lesion.outline.uncertain:
+        yield Evaluation(codes.CAVEAT, codes.UNCERTAIN_SIZE)
+    if lesion.size and lesion.size.doubtful:
+        yield Evaluation(codes.CAVEAT, codes.DOUBTFUL_LINK)
+    yield from _coded(codes.ROLE, codes.ROLES, verdict.role)
+    yield from _coded(codes.LESION_CLASS, codes.LESION_CLASSES, verdict.lesion_class)
+    if verdict.growth and verdict.growth.prediction:
+        yield Evaluation(codes.RATE_CHANGE, _rate_change(verdict.growth.prediction))
+    if nodule := verdict.nodule:
+        yield from _coded(codes.GROWTH_OF_25, codes.ANSWERS, nodule.grew_from_baseline)
+        yield from _coded(codes.DOUBLING_BAND, codes.DOUBLING_BANDS, nodule.band)
+    if verdict.schwannoma and verdict.schwannoma.from_baseline:
+        yield from _coded(codes.SHIFT, codes.SHIFTS, verdict.schwannoma.from_baseline.shift)
+
+
+def _response(trend: Trend) -> Iterator[Evaluation]:
+    yield from _coded(codes.RESPONSE, codes.RESPONSES, trend.category)
+    if trend.borderline:
+        yield Evaluation(codes.CAVEAT, codes.BORDERLINE)
+
+
+def _recist(recist: Recist) -> Iterator[Evaluation]:
+    yield Evaluation(codes.RESPONSE_METHOD, codes.RECIST)
+    yield from _coded(codes.TARGET_RESPONSE, codes.TARGET_RESPONSES, recist.target_response)
+    if recist.borderline:
+        yield Evaluation(codes.CAVEAT, codes.BORDERLINE_RECIST)
+    yield from _coded(codes.OVERALL_RESPONSE, codes.OVERALL_RESPONSES, recist.overall_response)
+    best = codes.BEST_OVERALL_RESPONSE if recist.best_is_overall else codes.BEST_TARGET_RESPONSE
+    yield from _coded(best, codes.OVERALL_RESPONSES, recist.best.response)
+
+
+def _rate_change(test: Prediction) -> Code:
+    if not test.rate_changed:
+        return codes.RATE_STEADY
+    return codes.RATE_RISEN if test.faster else codes.RATE_FALLEN
+
+
+def _coded(name: Code, choices: Mapping[Any, Code], found: object) -> Iterator[Evaluation]:
+    if found is not None:
+        yield Evaluation(name, choices[found])
