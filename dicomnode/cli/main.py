@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from dicomnode import __version__
-from dicomnode.cli import assess, change, demo, measure, serve, status, thresholds
+from dicomnode.cli import assess, calibrate, change, demo, measure, serve, status, thresholds
 from dicomnode.cli.output import NOT_EVALUATED, print_error
 from dicomnode.core.change import ChangeError
 
@@ -29,6 +29,7 @@ app.command()(assess.assess)
 app.command()(measure.measure)
 app.command(context_settings=change.CONTEXT_SETTINGS)(change.change)
 app.command()(thresholds.thresholds)
+app.command()(calibrate.calibrate)
 
 
 def _show_version(wanted: bool) -> None:

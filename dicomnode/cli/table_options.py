@@ -1,0 +1,53 @@
+"""The options that settle what a table leaves open."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dicomnode.cli.output import printable
+
+if TYPE_CHECKING:
+    from dicomnode.read.table import Spelling
+
+
+class Decimal(StrEnum):
+    """A decimal mark."""
+
+    POINT = "point"
+    COMMA = "comma"
+
+
+class DateOrder(StrEnum):
+    """An order of day, month and year."""
+
+    DMY = "dmy"
+    MDY = "mdy"
+    YMD = "ymd"
+
+
+DecimalOption = Annotated[
+    Decimal | None, typer.Option(help="A table's decimal mark, where its numbers leave that open.")
+]
+DateOrderOption = Annotated[
+    DateOrder | None, typer.Option(help="How to read a table's dates, such as 01/02/2024.")
+]
+SheetOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The sheet to read, where several hold a table.")
+]
+
+
+def spelling_from(
+    decimal: Decimal | None, date_order: DateOrder | None, sheet: str | None
+) -> "Spelling":
+    """Return the options as the reader takes them."""
+    from dicomnode.read.table import Spelling
+
+    mark = {Decimal.POINT: ".", Decimal.COMMA: ",", None: None}[decimal]
+    return Spelling(mark, date_order, sheet)
+
+
+def print_remarks(remarks: list[str]) -> None:
+    """Say on standard error what was left out of a table."""
+    for remark in remarks:
+        typer.echo(f"Note: {printable(remark)}", err=True)

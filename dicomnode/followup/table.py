@@ -1,0 +1,114 @@
+"""Assess the patients in a table of measurements."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dicomnode.core.change import ChangeError
+from dicomnode.core.profile import Profile
+from dicomnode.followup.judged import JudgedPatient
+from dicomnode.followup.table_course import TableCourse
+from dicomnode.followup.table_rows import is_total, lines_of, name_key, sort_rows
+from dicomnode.followup.table_visits import has_size
+from dicomnode.read.header import Patient
+from dicomnode.read.table import Row, Spelling, read_table
+from dicomnode.read.table_columns import Column
+from dicomnode.read.table_file import MOST_ROWS, TableError
+
+MOST_RESULTS = 2 * MOST_ROWS
+_NEEDS = (
+    (Column.PATIENT,),
+    (Column.DATE, Column.DAY),
+    (Column.LESION,),
+    (Column.VOLUME, Column.LONG_AXIS, Column.SHORT_AXIS),
+)
+_CASELESS = (
+    *(Column.LESION, Column.MERGED_INTO, Column.ORGAN, Column.SOFTWARE),
+    *(Column.READER, Column.COURSE, Column.MODALITY),
+)
+_MOST_PROBLEMS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class TableAssessment:
+    """The patients in order of ID, why others are `held`, and remarks on the table as a whole."""
+
+    patients: Sequence[JudgedPatient]
+    held: Mapping[str, str]
+    remarks: Sequence[str]
+
+
+def assess_table(
+    path: Path,
+    profile: Profile,
+    spelling: Spelling,
+    progress: Callable[[Sequence[str], str], Iterable[str]] = lambda items, _: items,
+) -> TableAssessment:
+    """Assess each patient whose rows are sound. A fault of the whole table raises `TableError`."""
+    table = read_table(path, _NEEDS, tuple(Column), spelling)
+    rows = sort_rows(table)
+    courses, held, totals = dict[str, list[TableCourse]](), dict[str, str](), list[Row]()
+    for patient, own in rows.by_patient.items():
+        has_lesions = any(row.lesion and not is_total(row.lesion) for row in own)
+        totals += (row for row in own if has_lesions and is_total(row.lesion))
+        try:
+            courses[patient] = _courses(
+                [r for r in own if not (has_lesions and is_total(r.lesion))]
+            )
+        except TableError as error:
+            held[patient] = str(error)
+    if sum(course.extent for each in courses.values() for course in each) > MOST_RESULTS:
+        raise TableError(
+            f"Lesions times visits are past the limit of {MOST_RESULTS:,}. A lesion must keep its "
+            "name from visit to visit. If it does, split the table by patient."
+        )
+    patients = []
+    for patient in progress(list(courses), "Assessing"):
+        try:
+            visits = [visit for course in courses.pop(patient) for visit in course.judge(profile)]
+        except ChangeError as error:
+            held[patient] = str(error)
+        else:
+            visits.sort(key=lambda visit: visit.day)
+            patients.append(JudgedPatient(Patient(patient), tuple(visits)))
+    remarks = [f"Left out, so that no lesion counts twice: the total on {lines_of(totals)}."]
+    return TableAssessment(patients, held, [*rows.remarks, *(remarks if totals else ())])
+
+
+def _courses(rows: Sequence[Row]) -> list[TableCourse]:
+    problems = [problem for row in rows if (problem := _problem(row))]
+    if problems:
+        more = len(problems) - _MOST_PROBLEMS
+        rest = f" {more:,} more line(s) have faults." if more > 0 else ""
+        raise TableError(" ".join(problems[:_MOST_PROBLEMS]) + rest)
+    for column in (Column.COURSE, Column.MODALITY):
+        blank = [row for row in rows if not getattr(row, column)]
+        if 0 < len(blank) < len(rows):
+            raise TableError(f"The {column} is empty on {lines_of(blank)} only. Fill it in.")
+    by_course: dict[str, list[Row]] = {}
+    for row in _spelled_alike(rows):
+        by_course.setdefault(f"{row.modality} {row.course}".strip() or "table", []).append(row)
+    return [
+        TableCourse(name, own, has_volumes=any(row.volume_mm3 is not None for row in own))
+        for name, own in sorted(by_course.items())
+    ]
+
+
+def _problem(row: Row) -> str:
+    if not row.problem and not row.lesion and has_size(row):
+        return f"Line {row.line} has a size, but names no lesion. Fill it in on every row."
+    return row.problem
+
+
+def _spelled_alike(rows: Sequence[Row]) -> Sequence[Row]:
+    """Give each name one spelling, whatever the order of the rows."""
+    texts = {getattr(row, column) for row in rows for column in _CASELESS}
+    chosen = {name_key(text): text for text in sorted(texts, reverse=True)}
+    if len(chosen) == len(texts):
+        return rows
+    respelled = []
+    for row in rows:
+        names: dict[str, Any] = {c.value: chosen[name_key(getattr(row, c))] for c in _CASELESS}
+        respelled.append(replace(row, **names))
+    return respelled

@@ -1,0 +1,185 @@
+"""Judge one course from the rows of a table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from dicomnode.core import wording
+from dicomnode.core.notes import Note, NoteCode
+from dicomnode.core.profile import Profile
+from dicomnode.core.response import judge_course
+from dicomnode.core.sizes import LesionFacts, NonTargetStatus, Novelty, Role, Size, VisitSizes
+from dicomnode.core.uids import derive_uid
+from dicomnode.core.verdicts import VisitVerdict
+from dicomnode.followup.judged import JudgedLesion, JudgedVisit
+from dicomnode.followup.table_rows import agreed, lines_of, name_key
+from dicomnode.followup.table_visits import (
+    Attendance,
+    attendances,
+    has_size,
+    is_above_zero,
+    sizes_at,
+)
+from dicomnode.read.outlines import Code
+from dicomnode.read.table import NEW, Row
+from dicomnode.read.table_columns import Column, squeezed
+from dicomnode.read.table_file import TableError
+
+MOST_VISITS = 200
+MOST_LESIONS = 2_000
+_NODES = {"node", "nodes", "ln", "nodal"}
+_NO_LESION = Note(NoteCode.NO_LESION, "No lesion has a size above 0 yet, so nothing was assessed.")
+
+
+class TableCourse:
+    """The rows of one course. Whatever is wrong in them raises `TableError`."""
+
+    def __init__(self, name: str, rows: Sequence[Row], *, has_volumes: bool) -> None:
+        self._name = name
+        self._visits = list(attendances(rows))
+        self._rows: dict[str, list[Row]] = {}
+        for visit in self._visits:
+            for lesion, own in visit.rows.items():
+                self._rows.setdefault(lesion, []).extend(own)
+        self._rows.pop("", None)
+        if len(self._visits) > MOST_VISITS or len(self._rows) > MOST_LESIONS:
+            raise TableError(
+                f"The course is past the limit of {MOST_VISITS} visits or {MOST_LESIONS:,} lesions."
+            )
+        roles = {lesion: _role(lesion, own) for lesion, own in self._rows.items()}
+        # One that is first listed later must not make the visits before it incomplete.
+        non_targets, self._sizes = set[str](), list[VisitSizes]()
+        for visit in self._visits:
+            non_targets |= {each for each in visit.rows if roles.get(each) is Role.NON_TARGET}
+            self._sizes.append(sizes_at(visit, non_targets, has_volumes=has_volumes))
+        self._facts = {
+            lesion: _facts(lesion, own, roles[lesion]) for lesion, own in self._rows.items()
+        }
+        self._treatment_day = _treatment_day(rows)
+        self._patient = rows[0].patient
+
+    @property
+    def extent(self) -> int:
+        """How many results there can be: each lesion is listed at each visit."""
+        return len(self._visits) * len(self._rows)
+
+    def judge(self, profile: Profile) -> Iterator[JudgedVisit]:
+        """Yield the visits. The first that shows any disease is the baseline."""
+        shows = [_shows_disease(each) for each in self._sizes]
+        start = shows.index(True) if any(shows) else len(shows)
+        for visit in self._visits[:start]:
+            notes = (_NO_LESION, *visit.notes)
+            yield JudgedVisit(self._name, visit.date, visit.day, (), None, notes, profile)
+        followed = self._sizes[start:]
+        if followed:
+            followed[0] = self._with_unmeasured(followed[0], self._visits[start])
+        verdicts = judge_course(followed, profile, self._facts, self._treatment_day)
+        uids = {name: derive_uid(self._patient, self._name, name_key(name)) for name in self._rows}
+        for index, verdict in enumerate(verdicts, start):
+            visit = self._visits[index]
+            lesions = tuple(self._lesions(self._sizes[index].sizes, verdict, uids))
+            notes = (*verdict.notes, *visit.notes, *self._remarks(index, start, verdict))
+            yield JudgedVisit(self._name, visit.date, visit.day, lesions, verdict, notes, profile)
+
+    def _with_unmeasured(self, baseline: VisitSizes, visit: Attendance) -> VisitSizes:
+        """Add the lesions that are there with no size, so that no sum is made without them."""
+        unmeasured = {
+            name: Size(None, uncertain=True)
+            for name, facts in self._facts.items()
+            if name not in baseline.merged_into
+            and facts.novelty is not Novelty.CONFIRMED
+            and (facts.role is Role.TARGET or (facts.role is None and name in visit.rows))
+        }
+        return replace(baseline, sizes={**unmeasured, **baseline.sizes})
+
+    def _lesions(
+        self, sizes: Mapping[str, Size], verdict: VisitVerdict, uids: Mapping[str, str]
+    ) -> Iterator[JudgedLesion]:
+        for number, (name, facts) in enumerate(self._facts.items(), 1):
+            if own := verdict.lesions.get(name):
+                site = Code("", "", facts.organ) if facts.organ else None
+                yield JudgedLesion(
+                    uids[name], number, name, facts.is_node, site, sizes.get(name), own
+                )
+
+    def _remarks(self, index: int, start: int, verdict: VisitVerdict) -> Iterator[Note]:
+        visit = self._visits[index]
+        if index == start and any(each.sizes for each in self._sizes[:start]):
+            yield Note(
+                NoteCode.NEW_LESION,
+                "Disease has appeared after sizes of 0. This visit is the baseline from here on.",
+            )
+        unsized = [
+            name
+            for name, rows in visit.rows.items()
+            if name
+            and name not in verdict.lesions
+            and not any(row.non_target_status or row.new_lesion for row in rows)
+        ]
+        if unsized:
+            yield Note(
+                NoteCode.NOT_ASSESSED,
+                f"No size is given yet for {wording.names(unsized)}, so no sum includes it.",
+            )
+        yield from _thickness_changes(
+            verdict, self._visits[start:], self._sizes[start:], index - start
+        )
+
+
+def _shows_disease(visit: VisitSizes) -> bool:
+    sized = any(s.volume_mm3 or s.long_axis_mm or s.short_axis_mm for s in visit.sizes.values())
+    return sized or visit.non_target is NonTargetStatus.NON_CR_NON_PD
+
+
+def _role(name: str, rows: Sequence[Row]) -> Role | None:
+    role: Role | None = agreed((row for row in rows if row.role != NEW), Column.ROLE, name)
+    return role
+
+
+def _facts(name: str, rows: Sequence[Row], role: Role | None) -> LesionFacts:
+    """Return what holds for a lesion throughout, from its rows in order of time."""
+    organ, is_node = (agreed(rows, column, name) for column in (Column.ORGAN, Column.NODE))
+    if is_node is None:
+        is_node = squeezed(organ or "") in _NODES or "lymphnode" in squeezed(organ or "")
+    first = next(filter(has_size, rows), None)
+    novelty = Novelty.UNKNOWN
+    if any(row.new_lesion or row.role == NEW for row in rows):
+        novelty = Novelty.CONFIRMED
+        if first is None and not any(row.new_lesion for row in rows):
+            raise TableError(
+                f"{lines_of(rows).capitalize()}: {name} is new, but has no size. Give one, or put "
+                "yes in a column new_lesion at the visit that first shows it."
+            )
+    elif first and not is_above_zero(first):
+        novelty = Novelty.PLACE_WAS_CLEAR
+    return LesionFacts(is_node, organ or "", role, novelty)
+
+
+def _treatment_day(rows: Sequence[Row]) -> int | None:
+    date = agreed(rows, Column.TREATMENT_DATE, "one course")
+    day: int | None = agreed(rows, Column.TREATMENT_DAY, "one course")
+    if rows[0].date:
+        if day is not None and not date:
+            raise TableError("The visits have dates, so give treatment_date, not treatment_day.")
+        return date.toordinal() if date else None
+    if date and day is None:
+        raise TableError("The visits have days, so give treatment_day, not treatment_date.")
+    return day
+
+
+def _thickness_changes(
+    verdict: VisitVerdict, visits: Sequence[Attendance], sizes: Sequence[VisitSizes], index: int
+) -> list[Note]:
+    texts: dict[str, None] = {}
+    for name, size in sizes[index].sizes.items():
+        if not size.slice_thickness_mm or name not in verdict.lesions:
+            continue
+        trend = verdict.lesions[name].trend
+        compared = {verdict.baseline_visit, max(index - 1, 0), trend.nadir_visit or 0}
+        for earlier in sorted(compared):
+            before_mm = sizes[earlier].sizes.get(name, size).slice_thickness_mm
+            if before_mm and before_mm != size.slice_thickness_mm:
+                texts[
+                    f"The slice thickness changed from {before_mm:g} mm on {visits[earlier].when} "
+                    f"to {size.slice_thickness_mm:g} mm."
+                ] = None
+    return [Note(NoteCode.PROTOCOL_CHANGE, text) for text in texts]

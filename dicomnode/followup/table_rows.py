@@ -1,0 +1,99 @@
+"""Sort a table's rows by patient, and settle what several rows say about one thing."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dicomnode.core import wording
+from dicomnode.read.table import Row, Table
+from dicomnode.read.table_columns import Column
+from dicomnode.read.table_file import TableError
+
+_TOTALS = {"total", "totals", "grand total", "sum", "subtotal", "mean", "average", "median"}
+
+
+@dataclass(frozen=True, slots=True)
+class Sorted:
+    """The rows that hold something, by patient in order of ID, and what was left out."""
+
+    by_patient: dict[str, list[Row]]
+    remarks: list[str]
+
+
+def sort_rows(table: Table) -> Sorted:
+    """Sort the rows. One that could be anybody's raises `TableError`."""
+    by_patient: dict[str, list[Row]] = {}
+    left_out = []
+    for row in table.rows:
+        if _is_comment(row):
+            left_out.append(row)
+        elif row.patient or Column.PATIENT not in table.columns:
+            by_patient.setdefault(row.patient, []).append(row)
+        else:
+            raise TableError(
+                row.problem
+                or f"Line {row.line} names no patient. Fill in every row, and unmerge merged cells."
+            )
+    if not by_patient:
+        raise TableError("No row below the header holds a measurement.")
+    remarks = list(_alike_ids(by_patient))
+    if table.ignored:
+        remarks.append(f"Ignored column(s): {', '.join(repr(each) for each in table.ignored)}.")
+    if left_out:
+        remarks.append(f"Left out as a comment or a total: {lines_of(left_out)}.")
+    return Sorted(dict(sorted(by_patient.items())), remarks)
+
+
+def name_key(name: str) -> str:
+    """Return what spellings of one name have in common.
+
+    >>> name_key("Liver.") == name_key("LIVER") != name_key("Liver 2")
+    True
+    """
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".:") or name
+
+
+def is_total(name: str) -> bool:
+    """Tell whether a name says that its row adds up other rows."""
+    return name_key(name) in _TOTALS
+
+
+def agreed(rows: Iterable[Row], column: Column, subject: str) -> Any:
+    """Return the one value that rows give, or None. Where they differ, raise `TableError`."""
+    said: dict[object, Row] = {}
+    for row in rows:
+        value = getattr(row, column)
+        if value not in (None, ""):
+            said.setdefault(value, row)
+    values = [getattr(row, column) for row in said.values()]
+    if len(values) > 1:
+        shown = [f"{each:.15g}" if isinstance(each, float) else str(each) for each in values]
+        raise TableError(
+            f"{lines_of(list(said.values())).capitalize()} disagree on {column} for {subject}: "
+            f"{wording.names(shown)}. Keep the right one."
+        )
+    return values[0] if values else None
+
+
+def lines_of(rows: Sequence[Row]) -> str:
+    """Return where rows are, such as 'lines 2 and 7'."""
+    numbers = [str(row.line) for row in rows]
+    return f"{'lines' if len(numbers) > 1 else 'line'} {wording.names(numbers)}"
+
+
+def _is_comment(row: Row) -> bool:
+    """Tell a footnote or a line of totals, which belongs to no visit, from a measurement."""
+    if row.date or row.day is not None:
+        return False
+    if is_total(row.patient) or (is_total(row.lesion) and not row.patient):
+        return True
+    return row.filled <= 1 and row.volume_mm3 is None and row.long_axis_mm is None
+
+
+def _alike_ids(ids: Iterable[str]) -> Iterator[str]:
+    alike: dict[str, list[str]] = {}
+    for each in sorted(ids):
+        alike.setdefault(name_key(each).replace(" ", "").lstrip("0"), []).append(repr(each))
+    if groups := [" / ".join(group[:3]) for group in alike.values() if len(group) > 1]:
+        yield f"These similar IDs were taken as different patients: {wording.names(groups)}."

@@ -1,0 +1,91 @@
+"""The little that a cohort's plots and lists need to know of each patient."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from dicomnode.core.change import Category
+from dicomnode.core.verdicts import VisitVerdict
+from dicomnode.followup.judged import JudgedPatient
+
+RESPONSES = ("CR", "PR", "SD", "non-CR/non-PD", "PD", "NE")
+
+
+class Measure(StrEnum):
+    """What is summed over a patient's lesions."""
+
+    DIAMETERS = "sum of diameters"
+    VOLUME = "sum of volumes"
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """One course of one patient by one measure, in plain values.
+
+    `changes` are days and percent from baseline, at the later visits that have a sum.
+    `best_percent` is the least of them up to the first PD. `best_response` is None at baseline.
+    """
+
+    patient: str
+    course: str
+    measure: Measure
+    best_response: str | None
+    best_percent: float | None = None
+    changes: tuple[tuple[int, float], ...] = ()
+
+
+def summaries_of(patients: Iterable[JudgedPatient]) -> Iterator[Summary]:
+    """Yield a summary for each course and each measure that it has."""
+    for each in patients:
+        courses: dict[str, list[tuple[int, VisitVerdict]]] = {}
+        for visit in each.visits:
+            if visit.verdict:
+                courses.setdefault(visit.course, []).append((visit.day, visit.verdict))
+        name = (
+            f"{each.patient.id} ({each.patient.issuer})" if each.patient.issuer else each.patient.id
+        )
+        for course, visits in courses.items():
+            followed = visits[visits[-1][1].baseline_visit :]
+            baseline, recist = followed[0][1], followed[-1][1].recist
+            if recist and (recist.targets or recist.best_is_overall):
+                yield _summary(name, course, Measure.DIAMETERS, followed)
+            if any(lesion.trend.volume_mm3 for lesion in baseline.lesions.values()):
+                yield _summary(name, course, Measure.VOLUME, followed)
+
+
+def plotted(summaries: Iterable[Summary], measure: Measure | None = None) -> list[Summary]:
+    """Return followed courses by one measure: by default diameters, unless more have volumes."""
+    by_measure: dict[Measure, list[Summary]] = {each: [] for each in Measure}
+    for summary in summaries:
+        if summary.best_response:
+            by_measure[summary.measure].append(summary)
+    if measure:
+        return by_measure[measure]
+    return max(by_measure.values(), key=lambda each: sum(bool(s.changes) for s in each))
+
+
+def is_cohort(summaries: Iterable[Summary]) -> bool:
+    """Tell whether two or more patients have a change to plot."""
+    return len({each.patient for each in plotted(summaries) if each.changes}) > 1
+
+
+def _summary(
+    patient: str, course: str, measure: Measure, visits: Sequence[tuple[int, VisitVerdict]]
+) -> Summary:
+    changes, counted, progressed, best = [], [], False, None
+    for day, verdict in visits[1:]:
+        percent = None
+        responses: list[str | None] = [verdict.total.category]
+        if measure is Measure.VOLUME:
+            best, change = verdict.best.response, verdict.total.from_baseline
+            percent = 100 * (change.ratio - 1) if change else None
+        elif recist := verdict.recist:
+            best, percent = recist.best.response, recist.percent_from_baseline
+            responses = [recist.target_response, recist.overall_response]
+        if percent is not None:
+            changes.append((day - visits[0][0], percent))
+            if not progressed:
+                counted.append(percent)
+        progressed = progressed or Category.PD in responses
+    response = str(best) if best else None
+    return Summary(patient, course, measure, response, min(counted, default=None), tuple(changes))

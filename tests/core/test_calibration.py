@@ -1,0 +1,68 @@
+import math
+import random
+from statistics import fmean
+
+import pytest
+
+from dicomnode.core.calibration import Repeats, calibrate, coverage
+from dicomnode.core.change import ChangeError
+from tests.tables import read_csv
+
+
+def simulated(cv, sd_mm3, lesions, repeats=2, seed=0):
+    chance = random.Random(seed)
+    volumes = [200 * 100 ** chance.random() for _ in range(lesions)]
+    return [
+        Repeats(tuple(abs(chance.gauss(v, math.hypot(cv * v, sd_mm3))) for _ in range(repeats)))
+        for v in volumes
+    ]
+
+
+@pytest.mark.parametrize(
+    ("cv", "sd_mm3", "repeats"), [(0.1, 40, 2), (0.2, 60, 4), (0.05, 0, 2), (0, 50, 3)]
+)
+def test_known_errors_are_recovered(cv, sd_mm3, repeats):
+    fit = calibrate(simulated(cv, sd_mm3, 2000, repeats))
+    assert fit.model.cv == pytest.approx(cv, rel=0.06, abs=0.002)
+    assert fit.model.sd_mm3 == pytest.approx(sd_mm3, rel=0.15, abs=6)
+    assert fit.held_out_coverage == pytest.approx(0.95, abs=0.015)
+
+
+def test_intervals_hold_the_truth_about_as_often_as_they_claim():
+    fits = [calibrate(simulated(0.12, 40, 60, seed=seed)) for seed in range(20)]
+    assert sum(fit.cv_interval[0] <= 0.12 <= fit.cv_interval[1] for fit in fits) >= 16
+    assert sum(fit.sd_interval_mm3[0] <= 40 <= fit.sd_interval_mm3[1] for fit in fits) >= 16
+    assert fmean(fit.cv_interval[1] - fit.cv_interval[0] for fit in fits) < 0.08
+
+
+def test_the_order_of_the_lesions_changes_nothing():
+    lesions = simulated(0.1, 30, 20)
+    assert calibrate(lesions) == calibrate(reversed(lesions))
+
+
+@pytest.mark.parametrize(
+    ("lesions", "cause"),
+    [
+        (simulated(0.1, 0, 9) + simulated(0.1, 0, 50, repeats=1), "Too few repeats: 9"),
+        (simulated(0.7, 0, 100), "holds only below 0.39"),
+        ([Repeats((100.0 + n,) * 2) for n in range(30)], "identical"),
+    ],
+)
+def test_repeats_that_give_no_model_are_refused(lesions, cause):
+    with pytest.raises(ChangeError, match=cause):
+        calibrate(lesions)
+
+
+def test_half_of_lidc_calibrates_the_other_half(data):
+    nodules = {}
+    for row in read_csv(data / "tables/lidc_reader_volumes.csv"):
+        if volume := float(row["volume_voxel_mm3"]):
+            nodules.setdefault((row["patient_id"], row["nodule_id"]), []).append(volume)
+    lesions = [Repeats(tuple(volumes), patient) for (patient, _), volumes in nodules.items()]
+    patients = sorted({each.patient for each in lesions})
+    false_changes = []
+    for seed in range(20):
+        half = set(random.Random(seed).sample(patients, len(patients) // 2))
+        model = calibrate(each for each in lesions if each.patient in half).model
+        false_changes.append(1 - coverage((e for e in lesions if e.patient not in half), model))
+    assert 0.03 <= fmean(false_changes) <= 0.065

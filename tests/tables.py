@@ -1,0 +1,31 @@
+"""Write tables of measurements, and assess them."""
+
+import csv
+
+from dicomnode.core.profile import DEFAULT_PROFILE
+from dicomnode.followup.table import assess_table
+from dicomnode.read.table import Spelling
+
+
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_csv(path, rows):
+    """Write rows given as dicts, whose keys may differ."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def write_lines(folder, *lines):
+    path = folder / "table.csv"
+    path.write_bytes("\n".join(lines).encode())
+    return path
+
+
+def assessed(path, **spelling):
+    return assess_table(path, DEFAULT_PROFILE, Spelling(**spelling))
