@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
-from pydicom.uid import SegmentationStorage
+from pydicom.uid import SecondaryCaptureImageStorage, SegmentationStorage
 
 from sr_templates import codes
 from sr_templates.codes import Code
@@ -24,11 +24,13 @@ from sr_templates.content import (
     Number,
     SegmentReference,
 )
-from sr_templates.encoding import code_sequence, concept
+from sr_templates.encoding import code_sequence, concept, dataset
 
 _CONTAINS = "CONTAINS"
 _CONTEXT = "HAS OBS CONTEXT"
 _MODIFIER = "HAS CONCEPT MOD"
+_REJECTED_FOR_QUALITY = Code("113001", "DCM", "Rejected for Quality Reasons")
+_KEY_OBJECT_DESCRIPTION = Code("113012", "DCM", "Key Object Description")
 
 
 def content_tree(
@@ -57,6 +59,22 @@ def content_tree(
         items.append(_container(codes.TOTALS, map(_number, report.numbers)))
     items.append(_container(codes.QUALITATIVE_EVALUATIONS, map(_evaluation, report.evaluations)))
     return _container(title, items, template="1500", relationship=None)
+
+
+def rejection_tree(reason: str, objects: Iterable[tuple[str, str]]) -> Dataset:
+    """Return the root of a rejection note (TID 2010) for these SOP Class and Instance UIDs."""
+    items = [_text(_KEY_OBJECT_DESCRIPTION, reason, _CONTAINS)]
+    for sop_class_uid, uid in objects:
+        is_image = sop_class_uid in (SegmentationStorage, SecondaryCaptureImageStorage)
+        reference = dataset(ReferencedSOPClassUID=sop_class_uid, ReferencedSOPInstanceUID=uid)
+        items.append(
+            dataset(
+                RelationshipType=_CONTAINS,
+                ValueType="IMAGE" if is_image else "COMPOSITE",
+                ReferencedSOPSequence=[reference],
+            )
+        )
+    return _container(_REJECTED_FOR_QUALITY, items, template="2010", relationship=None)
 
 
 def _image_library(images: tuple[ImageReference, ...]) -> Dataset:

@@ -7,6 +7,7 @@ from dicomnode.archive.database import Database
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.index import Index, WatchingIndex
 from dicomnode.archive.jobs import Jobs
+from dicomnode.archive.ledger import Ledger
 from dicomnode.archive.measurements import Measurements
 from dicomnode.archive.outbox import Outbox
 
@@ -22,6 +23,7 @@ class Archive:
         self.database = Database(self.root / DATABASE_NAME)
         self.index = Index(self.database, self.files)
         self.measurements = Measurements(self.database, self.root)
+        self.ledger = Ledger(self.database)
         self.outbox = Outbox(self.database, self.files)
         self.jobs = Jobs(self.database)
 

@@ -1,4 +1,4 @@
-"""Each outline object's measurement, kept so that a new visit does not measure the old ones.
+"""Measurements by outline object and matchings by pair of scans, so that no visit is done twice.
 
 These are a cache of what the files hold. One that other code made is not read, but made again.
 """
@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, or_, select, update
+from sqlalchemy import ColumnElement, delete, or_, select, update
 
-from dicomnode.archive.database import Database
+from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.index import patient_number, reassess
-from dicomnode.archive.tables import outlines, patients
+from dicomnode.archive.tables import matchings, outlines, patients
 from dicomnode.followup.measured import MeasuredObject
 
 _MEASURING_PACKAGES = ("core", "imaging", "read", "followup")
@@ -84,9 +84,50 @@ class Measurements:
             return None
         return [pickle.loads(measurement) for measurement, _ in rows]
 
+    def matchings(self, patient: int) -> "StoredMatchings":
+        """Return the memo for a patient's matcher."""
+        return StoredMatchings(self._database, patient, self._method)
+
     def hold(self, patient: int, reason: str | None) -> bool:
         """Note why a patient waits for a person, or that they do not. Tell whether that is new."""
         changed = update(patients).where(patients.c.held.is_distinct_from(reason))
         with self._database.writing() as connection:
             held = changed.where(patients.c.id == patient).values(held=reason)
             return connection.execute(held).rowcount > 0
+
+
+class StoredMatchings:
+    """A patient's matchings, which notes those that the assessment still asks for."""
+
+    def __init__(self, database: Database, patient: int, method: str) -> None:
+        self._database = database
+        self._row = {"patient": patient, "made_by": method}
+        self._theirs = matchings.c.patient == patient
+        self._used = set[str]()
+        current = select(matchings.c.key, matchings.c.answer).where(matchings.c.made_by == method)
+        with database.reading() as connection:
+            rows = connection.execute(current.where(self._theirs))
+            self._answers: dict[str, bytes] = {row.key: row.answer for row in rows}
+
+    def __contains__(self, key: str, /) -> bool:
+        return key in self._answers
+
+    def __getitem__(self, key: str, /) -> object:
+        self._used.add(key)
+        return pickle.loads(self._answers[key])
+
+    def __setitem__(self, key: str, answer: object, /) -> None:
+        self._answers[key] = pickle.dumps(answer)
+        row = self._row | {"key": key, "answer": self._answers[key]}
+        with self._database.writing() as connection:
+            connection.execute(
+                upsert(matchings).values(row).on_conflict_do_update(["patient", "key"], set_=row)
+            )
+
+    def forget_unused(self) -> None:
+        """Drop the answers to questions that later arrivals have outdated."""
+        if not self._used.issuperset(self._answers):
+            with self._database.writing() as connection:
+                connection.execute(
+                    delete(matchings).where(self._theirs, matchings.c.key.not_in(self._used))
+                )

@@ -12,8 +12,9 @@ from sqlalchemy import Connection, Row, delete, insert, select, update
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.jobs import Job, JobKind, request
-from dicomnode.archive.tables import deliveries, patients, results
+from dicomnode.archive.tables import deliveries, identities, patients, results
 from dicomnode.followup.assessment import Report
+from dicomnode.followup.identities import Identity
 from dicomnode.followup.issued import Issued, ResultKind
 from dicomnode.followup.scan import Study
 
@@ -28,10 +29,12 @@ class DeliveryState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """A patient's results, oldest first, by study and slot; and how many slots each study has."""
+    """A patient's results, oldest first, by study and slot; how many slots each study has; and
+    the identity under which each outline was first reported."""
 
     issued: Mapping[tuple[str, int], Sequence[Issued]]
     slots: Mapping[Study, int]
+    identities: Mapping[str, Identity]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,13 @@ class Outbox:
                 issued[uid, row.slot].append(_issued(row))
                 studies[uid] = Study(row.patient_id, uid, None, self._files.path(row.study_digest))
                 slots[uid] = max(slots.get(uid, 0), row.slot + 1)
-        return History(issued, {studies[uid]: count for uid, count in slots.items()})
+            named = (
+                select(identities).where(identities.c.patient == patient).order_by(identities.c.id)
+            )
+            known = {
+                r.outline_key: Identity(r.tracking_uid, r.number) for r in connection.execute(named)
+            }
+        return History(issued, {studies[uid]: count for uid, count in slots.items()}, known)
 
     def issue(
         self,
@@ -83,6 +92,8 @@ class Outbox:
             added = insert(results).returning(results.c.id)
             ids = [connection.execute(added, context | asdict(each)).scalar_one() for each in made]
             _address(connection, ids, destinations)
+            if named := _identities(patient, report):
+                connection.execute(upsert(identities).on_conflict_do_nothing(), named)
 
     def readdress(self, destinations: Collection[str]) -> None:
         """Try again whatever was refused, and send what waits for a former destination to these."""
@@ -112,6 +123,19 @@ class Outbox:
             for result, (state, detail) in tries.items():
                 tried = theirs.values(state=state, detail=detail, tried_at=time.time())
                 connection.execute(tried.where(deliveries.c.result == result))
+
+
+def _identities(patient: int, report: Report) -> list[dict[str, object]]:
+    return [
+        {
+            "patient": patient,
+            "outline_key": key,
+            "tracking_uid": each.tracking_uid,
+            "number": each.number,
+        }
+        for each in (report.visit.lesions if report.visit else ())
+        for key in (each.outline.keys if each.outline else ())
+    ]
 
 
 def _address(connection: Connection, ids: Collection[int], destinations: Collection[str]) -> None:

@@ -1,7 +1,7 @@
 """The tables. Change them only together with a migration; times are seconds since 1970.
 
-`objects`, `studies`, `outlines` and `watches` can be made again from the files. `results` and
-`deliveries` cannot.
+`objects`, `studies`, `outlines`, `watches` and `matchings` can be made again from the files. The
+others cannot.
 """
 
 from sqlalchemy import (
@@ -82,6 +82,37 @@ watches = Table(
     metadata,
     Column("uid", Text, primary_key=True),
     Column("digest", ForeignKey("outlines.digest"), primary_key=True),
+)
+
+matchings = Table(
+    "matchings",
+    metadata,
+    Column("patient", ForeignKey("patients.id"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("made_by", Text, nullable=False),
+    Column("answer", LargeBinary, nullable=False),
+)
+
+identities = Table(
+    "identities",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("patient", ForeignKey("patients.id"), nullable=False),
+    Column("outline_key", Text, nullable=False),
+    Column("tracking_uid", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    UniqueConstraint("patient", "outline_key"),
+)
+
+# Nothing is deleted from here: to undo a correction is to say who took it back, and when.
+corrections = Table(
+    "corrections",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("patient", ForeignKey("patients.id"), nullable=False, index=True),
+    Column("correction", Text, nullable=False),
+    Column("undone_by", Text),
+    Column("undone_at", Double),
 )
 
 results = Table(

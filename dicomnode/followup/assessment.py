@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dicomnode.core.sizes import Method
+from dicomnode.followup.corrections import Correction, Verify, Withdraw
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
 from dicomnode.followup.people import StudyIdentity
 from dicomnode.followup.scan import Scan, Study
@@ -91,9 +92,20 @@ class Report:
 
     A study has one report per visit, told apart by `slot`. One without a visit says "could not
     evaluate" and gives its `problems`; the study's file may then be the damaged object itself.
+    `before` are the course's earlier visits, in the order of `visit.dates`. `reviews` are the
+    verifications and withdrawals that people have made of it, in any of its states.
     """
 
     study: Study
     slot: int
     visit: Visit | None
     problems: tuple[str, ...] = ()
+    before: tuple[Visit, ...] = ()
+    reviews: tuple[Correction, ...] = ()
+
+    def review(self, kind: type[Verify | Withdraw], fingerprint: str) -> Correction | None:
+        """Return the last such review of the report in this state."""
+        reviews = ((each, each.statement) for each in reversed(self.reviews))
+        return next(
+            (r for r, s in reviews if isinstance(s, kind) and s.fingerprint == fingerprint), None
+        )

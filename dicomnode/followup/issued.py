@@ -1,5 +1,6 @@
 """The record of a result that has been issued, which its revisions build on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -9,11 +10,18 @@ class ResultKind(StrEnum):
 
     SEG = "seg"
     SR = "sr"
+    SUMMARY = "summary"
+    PDF = "pdf"
+    REJECTION = "rejection"
 
 
 @dataclass(frozen=True, slots=True)
 class Issued:
-    """One result. Its revisions share `series_uid`; equal fingerprints say the same thing."""
+    """One result. Equal fingerprints say the same thing. `revision` is its Instance Number.
+
+    The fingerprint of a verified report is that of its content, a plus sign, and that of the
+    verification.
+    """
 
     kind: ResultKind
     uid: str
@@ -22,3 +30,19 @@ class Issued:
     series_uid: str
     revision: int
     fingerprint: str
+
+    @property
+    def content(self) -> str:
+        """The fingerprint by which a person verifies or withdraws a report."""
+        return self.fingerprint.partition("+")[0]
+
+    @property
+    def is_verified(self) -> bool:
+        """Tell whether a person vouched for it."""
+        return "+" in self.fingerprint
+
+
+def standing(earlier: Sequence[Issued]) -> Sequence[Issued]:
+    """Return those of a report's results that no rejection note has taken back."""
+    notes = [place for place, each in enumerate(earlier) if each.kind is ResultKind.REJECTION]
+    return earlier[notes[-1] + 1 :] if notes else earlier

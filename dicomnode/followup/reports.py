@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 
-from dicomnode.followup.assessment import Assessment, Report
+from dicomnode.followup.assessment import Assessment, Report, Visit
+from dicomnode.followup.corrections import Corrections, Verify, Withdraw
 from dicomnode.followup.scan import Study
 
 OUTDATED = (
@@ -12,7 +14,11 @@ OUTDATED = (
 )
 
 
-def reports_of(*assessments: Assessment, issued: Mapping[Study, int] = {}) -> list[Report]:
+def reports_of(
+    *assessments: Assessment,
+    issued: Mapping[Study, int] = {},
+    corrections: Corrections | None = None,
+) -> list[Report]:
     """Return a report for each visit, and for each study whose outlines all failed.
 
     `issued` gives the number of reports that studies hold already; those that no longer have
@@ -22,8 +28,12 @@ def reports_of(*assessments: Assessment, issued: Mapping[Study, int] = {}) -> li
     visited, reasons = set[str](), defaultdict[str, set[str]](set)
     failed: dict[str, Study] = {}
     for assessment in assessments:
+        courses = defaultdict[str, list[Visit]](list)
         for visit in assessment.visits:
-            reports.append(Report(visit.study, slots[visit.study.uid], visit))
+            course = courses[visit.course]
+            before = tuple(course[len(course) + 1 - len(visit.dates) :])
+            reports.append(Report(visit.study, slots[visit.study.uid], visit, before=before))
+            course.append(visit)
             slots[visit.study.uid] += 1
             visited.update(scan.study.uid for scan in visit.scans)
         for failure in assessment.failures if not assessment.held else ():
@@ -37,4 +47,8 @@ def reports_of(*assessments: Assessment, issued: Mapping[Study, int] = {}) -> li
     if not any(assessment.held for assessment in assessments):
         for study, count in issued.items():
             reports += (Report(study, s, None, (OUTDATED,)) for s in range(slots[study.uid], count))
-    return reports
+    reviews = defaultdict(list)
+    for each in corrections.every if corrections else ():
+        if isinstance(each.statement, Verify | Withdraw):
+            reviews[each.statement.study_uid, each.statement.slot].append(each)
+    return [replace(each, reviews=tuple(reviews[each.study.uid, each.slot])) for each in reports]

@@ -10,13 +10,9 @@ from dicomnode.archive.measurements import Unmeasured
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.issued import Issued
-from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject, measure_object
-from dicomnode.followup.patients import assess_patient
-from dicomnode.followup.people import by_patient
 from dicomnode.followup.readiness import ready_at
-from dicomnode.followup.record import Record
-from dicomnode.followup.reports import reports_of
+from dicomnode.node.chart import chart_of
 from dicomnode.node.settings import Settings
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.header import Header, Kind
@@ -73,29 +69,22 @@ class Tasks:
     def report(self, patient: int) -> float | None:
         """Issue what is new in a patient's assessment. Return when to look again, if ever."""
         archive, settings = self._archive, self._settings
-        objects = archive.measurements.of(patient)
-        if objects is None:
+        catalogue = Catalogue(archive.index)
+        chart = chart_of(patient, archive, settings, catalogue)
+        if chart is None:
             return time.time()
-        history, catalogue = archive.outbox.history(patient), Catalogue(archive.index)
-        matchings = archive.measurements.matchings(patient)
-        matcher = Matcher(catalogue.stack_of, matchings)
-        record = Record(settings.chosen_profile, matcher, history.identities)
-        groups = by_patient(objects, settings.local_issuer)
-        assessments = [assess_patient(group, record) for group in groups]
-        matchings.forget_unused()
-        held = next((each.held for each in assessments if each.held), None)
+        objects = chart.objects
+        held = next((each.held for each in chart.assessments if each.held), None)
         if archive.measurements.hold(patient, held) and held:
             _log.warning("Patient number %d is held for a person. %s", patient, held)
         arrivals = archive.index.last_arrivals({each.study.uid for each in objects})
         settled_at = {uid: arrival + settings.settle for uid, arrival in arrivals.items()}
         waits = []
         # The latest visit first: it is the one that someone is waiting for.
-        for report in reversed(reports_of(*assessments, issued=history.slots)):
+        for report in reversed(chart.reports):
             if (due_at := ready_at(report, objects, settled_at)) > time.time():
                 waits.append(due_at)
-            elif not self._issue(
-                patient, report, catalogue, history.issued.get((report.study.uid, report.slot), ())
-            ):
+            elif not self._issue(patient, report, catalogue, chart.issued_for(report)):
                 return time.time()
         return min(waits, default=None)
 

@@ -61,6 +61,7 @@ class Identity:
     requests: tuple[Dataset, ...]
     position_reference: str
     lossy: bool
+    institution: str
 
 
 def identity_of(study: Study) -> Identity:
@@ -92,6 +93,7 @@ def identity_of(study: Study) -> Identity:
             tuple(filter(None, requests)),
             _value(source, "PositionReferenceIndicator"),
             _written(source, "LossyImageCompression") == "01",
+            _value(source, "InstitutionName"),
         )
 
 

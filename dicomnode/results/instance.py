@@ -9,7 +9,7 @@ from pydicom.uid import UID
 
 from dicomnode import __version__
 from dicomnode.core.uids import derive_uid
-from dicomnode.followup.issued import Issued
+from dicomnode.followup.issued import Issued, ResultKind
 from dicomnode.results.identity import Identity
 from sr_templates.codes import Code
 from sr_templates.content import Device
@@ -17,11 +17,18 @@ from sr_templates.encoding import code_sequence, dataset
 
 NODE = Device(derive_uid("device"), "dicomnode", __version__)
 UNVERIFIED = "automated, not verified"
+_MODALITIES = {
+    ResultKind.SEG: "SEG",
+    ResultKind.SR: "SR",
+    ResultKind.SUMMARY: "OT",
+    ResultKind.PDF: "DOC",
+    ResultKind.REJECTION: "KO",
+}
 _PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")
 
 
 def new_instance(
-    issued: Issued, identity: Identity, series_number: int, title: str, now: datetime
+    issued: Issued, identity: Identity, series_number: int, description: str, now: datetime
 ) -> Dataset:
     """Return a result that has no content yet."""
     study = identity.attributes
@@ -41,10 +48,10 @@ def new_instance(
         InstanceCreationTime=time,
         ContentDate=date,
         ContentTime=time,
-        Modality=issued.kind.upper(),
+        Modality=_MODALITIES[issued.kind],
         SeriesInstanceUID=issued.series_uid,
         SeriesNumber=series_number,
-        SeriesDescription=f"{title} ({UNVERIFIED})",
+        SeriesDescription=description,
         # Every revision must describe its series alike, so these cannot be the time of writing.
         SeriesDate=study.StudyDate,
         SeriesTime=study.StudyTime,

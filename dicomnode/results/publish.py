@@ -6,14 +6,16 @@ from datetime import datetime
 from functools import cache
 
 from dicomnode.followup.assessment import Lesion, Report
-from dicomnode.followup.issued import Issued
+from dicomnode.followup.corrections import Correction, Verify, Withdraw
+from dicomnode.followup.issued import Issued, standing
 from dicomnode.followup.scan import Scan
 from dicomnode.read.errors import quietly
 from dicomnode.read.stack import Stack
-from dicomnode.results import revisions
-from dicomnode.results.findings import findings
+from dicomnode.results import revisions, values
+from dicomnode.results.findings import DISCLAIMER, findings
 from dicomnode.results.identity import identity_of
 from dicomnode.results.marks import place_group
+from dicomnode.results.rejection import write_rejection
 from dicomnode.results.seg import write_seg
 from dicomnode.results.segments import Segment
 from dicomnode.results.sr import Reference, write_sr
@@ -36,13 +38,22 @@ def publish(
     `earlier` is all that was issued for the report's study and slot, oldest first. Where that
     already says what the report says, nothing is read and nothing is returned.
 
+    A report that a person has withdrawn gives a rejection note instead.
+
     Raises `UnpublishableError` where no valid result can be made, and `UnreadableError` where the
     study's file cannot be opened.
     """
     lesions = report.visit.lesions if report.visit else ()
-    segments = _segments_by_scan(lesions)
-    segs = {scan: revisions.current_seg(report, scan, segments[scan], earlier) for scan in segments}
-    sr = revisions.current_sr(report, segs.values(), earlier)
+    segments, segs, sr = _current(report, earlier)
+    if withdrawal := report.review(Withdraw, sr.content):
+        if not (rejected := standing(earlier)):
+            return []
+        note = revisions.next_rejection(report, earlier)
+        with quietly():
+            who = identity_of(report.study)
+            return [
+                Result(note, write_rejection(note, rejected, withdrawal, who, report.slot, now))
+            ]
     stack_of, identity = cache(stack_of), cache(identity_of)
     results = []
     # pydicom's warnings about a source's malformed identifiers would put them in the log.
@@ -53,15 +64,45 @@ def publish(
                 data = write_seg(seg, segments[scan], stack, who, report.slot, now)
                 results.append(Result(seg, data))
         if sr not in earlier:
-            content = _placed(findings(report), lesions, segments, segs, stack_of)
+            verified = report.review(Verify, sr.content)
+            content = _placed(
+                _attested(findings(report), verified), lesions, segments, segs, stack_of
+            )
             scans = dict.fromkeys(lesion.scan for lesion in lesions)
             evidence = _images(content, [stack_of(scan) for scan in scans])
             evidence += map(Reference.to, segs.values())
             predecessor = revisions.latest(sr.series_uid, earlier)
             who = identity(report.study)
-            data = write_sr(sr, content, evidence, predecessor, who, report.slot, now)
+            data = write_sr(sr, content, evidence, predecessor, who, report.slot, now, verified)
             results.append(Result(sr, data))
     return results
+
+
+def issued_sr(report: Report, earlier: Sequence[Issued]) -> Issued | None:
+    """Return the SR that says what the report says, if that has been issued and still stands."""
+    *_, sr = _current(report, earlier)
+    return sr if sr in standing(earlier) else None
+
+
+def _current(
+    report: Report, earlier: Sequence[Issued]
+) -> tuple[dict[Scan, list[Segment]], dict[Scan, Issued], Issued]:
+    segments = _segments_by_scan(report.visit.lesions if report.visit else ())
+    segs = {scan: revisions.current_seg(report, scan, segments[scan], earlier) for scan in segments}
+    return segments, segs, revisions.current_sr(report, segs.values(), earlier)
+
+
+def _attested(content: MeasurementReport, verified: Correction | None) -> MeasurementReport:
+    if verified is None:
+        return content
+    words = values.text(f"Automated result, verified by {verified.who} on {verified.at:%Y-%m-%d}.")
+    evaluations = (
+        replace(each, value=each.value.removesuffix(DISCLAIMER) + words)
+        if isinstance(each.value, str) and each.value.endswith(DISCLAIMER)
+        else each
+        for each in content.evaluations
+    )
+    return replace(content, evaluations=tuple(evaluations))
 
 
 def _segments_by_scan(lesions: Sequence[Lesion]) -> dict[Scan, list[Segment]]:

@@ -4,18 +4,23 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from pydicom.uid import EnhancedSRStorage, SegmentationStorage
+from pydicom.uid import EnhancedSRStorage, KeyObjectSelectionDocumentStorage, SegmentationStorage
 
 from dicomnode.core.uids import derive_uid
 from dicomnode.followup.assessment import Report
-from dicomnode.followup.issued import Issued, ResultKind
+from dicomnode.followup.corrections import Verify
+from dicomnode.followup.issued import Issued, ResultKind, standing
 from dicomnode.followup.scan import Scan
 from dicomnode.imaging.grid import Point
 from dicomnode.results.findings import findings
 from dicomnode.results.marks import marked_points
 from dicomnode.results.segments import Segment
 
-_SOP_CLASSES = {ResultKind.SEG: SegmentationStorage, ResultKind.SR: EnhancedSRStorage}
+_SOP_CLASSES = {
+    ResultKind.SEG: SegmentationStorage,
+    ResultKind.SR: EnhancedSRStorage,
+    ResultKind.REJECTION: KeyObjectSelectionDocumentStorage,
+}
 
 
 def current_seg(
@@ -37,7 +42,9 @@ def current_sr(report: Report, segs: Iterable[Issued], earlier: Sequence[Issued]
     ]
     content = findings(report, bookkeeping=False)
     series_uid = derive_uid("SR series", _place(report))
-    fingerprint = _fingerprint(content, places, [seg.uid for seg in segs])
+    fingerprint = _fingerprint(content, places, [seg.fingerprint for seg in segs])
+    if verified := report.review(Verify, fingerprint):
+        fingerprint += f"+{_fingerprint(verified.who, verified.at.isoformat())}"
     return _current(ResultKind.SR, report.study.uid, series_uid, fingerprint, earlier)
 
 
@@ -50,11 +57,19 @@ def _place(report: Report) -> tuple[str, str, int]:
     return report.study.patient_id, report.study.uid, report.slot
 
 
+def next_rejection(report: Report, earlier: Sequence[Issued]) -> Issued:
+    """Return the note that takes back whatever of the report still stands."""
+    series_uid = derive_uid("rejection series", _place(report))
+    fingerprint = _fingerprint([each.uid for each in standing(earlier)])
+    return _current(ResultKind.REJECTION, report.study.uid, series_uid, fingerprint, earlier)
+
+
 def _current(
     kind: ResultKind, study_uid: str, series_uid: str, fingerprint: str, earlier: Sequence[Issued]
 ) -> Issued:
     last = latest(series_uid, earlier)
-    if last and last.fingerprint == fingerprint:
+    # A PACS hides a rejected UID for good, so the same content then needs a new one.
+    if last and last.fingerprint == fingerprint and last in standing(earlier):
         return last
     uid = derive_uid("result", series_uid, last and str(last.uid), fingerprint)
     revision = last.revision + 1 if last else 1

@@ -50,7 +50,9 @@ def write_seg(
     frames = _frames(segments, grid)
     indices = sorted({index for _, index in frames})
     sources = [stack.slices[index].header for index in indices]
-    seg = new_instance(issued, identity, _FIRST_SERIES_NUMBER + slot, "Lesion outlines", now)
+    seg = new_instance(
+        issued, identity, _FIRST_SERIES_NUMBER + slot, f"Lesion outlines ({UNVERIFIED})", now
+    )
     seg.update(
         dataset(
             ImageType=["DERIVED", "PRIMARY"],

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from pydicom import Dataset
 
+from dicomnode.followup.corrections import Correction
 from dicomnode.followup.issued import Issued
+from dicomnode.results import values
 from dicomnode.results.identity import Identity
 from dicomnode.results.instance import NODE, instance_references, new_instance
 from sr_templates import codes
@@ -39,15 +41,18 @@ def write_sr(
     identity: Identity,
     slot: int,
     now: datetime,
+    verified: Correction | None = None,
 ) -> bytes:
     """Return the file. `evidence` is every object that the content refers to."""
-    sr = new_instance(issued, identity, _FIRST_SERIES_NUMBER + slot, "Tumour follow-up", now)
+    sr = new_instance(
+        issued, identity, _FIRST_SERIES_NUMBER + slot, "Tumour follow-up (automated)", now
+    )
     sr.update(
         dataset(
             *content_tree(content, NODE, _title(content, predecessor)).values(),
-            PreliminaryFlag="PRELIMINARY",
+            PreliminaryFlag="FINAL" if verified else "PRELIMINARY",
             CompletionFlag="COMPLETE",
-            VerificationFlag="UNVERIFIED",
+            VerificationFlag="VERIFIED" if verified else "UNVERIFIED",
             ReferencedPerformedProcedureStepSequence=[],
             PerformedProcedureCodeSequence=[],
             CodingSchemeIdentificationSequence=[
@@ -60,19 +65,29 @@ def write_sr(
         )
     )
     optional = {
-        "CurrentRequestedProcedureEvidenceSequence": _by_study(
+        "CurrentRequestedProcedureEvidenceSequence": by_study(
             each for each in evidence if each.study_uid == issued.study_uid
         ),
-        "PertinentOtherEvidenceSequence": _by_study(
+        "PertinentOtherEvidenceSequence": by_study(
             each for each in evidence if each.study_uid != issued.study_uid
         ),
-        "PredecessorDocumentsSequence": _by_study(
+        "PredecessorDocumentsSequence": by_study(
             [Reference.to(predecessor)] if predecessor else []
         ),
         "ReferencedRequestSequence": [_request(item, sr) for item in identity.requests],
+        "VerifyingObserverSequence": [_observer(verified, identity)] if verified else [],
     }
     sr.update(dataset(**{keyword: items for keyword, items in optional.items() if items}))
     return to_bytes(sr)
+
+
+def _observer(verified: Correction, identity: Identity) -> Dataset:
+    return dataset(
+        VerifyingObserverName=values.string(verified.who.replace("=", " "), 64),
+        VerifyingObserverIdentificationCodeSequence=[],
+        VerifyingOrganization=identity.institution or "Not stated",
+        VerificationDateTime=f"{verified.at:%Y%m%d%H%M%S}",
+    )
 
 
 def _title(content: MeasurementReport, predecessor: Issued | None) -> codes.Code:
@@ -84,7 +99,8 @@ def _title(content: MeasurementReport, predecessor: Issued | None) -> codes.Code
     return codes.MEASUREMENT_REPORT if content.groups or predecessor else codes.IMAGING_REPORT
 
 
-def _by_study(references: Iterable[Reference]) -> list[Dataset]:
+def by_study(references: Iterable[Reference]) -> list[Dataset]:
+    """Return the items of a sequence that lists objects by study and series."""
     studies: dict[str, dict[str, list[tuple[str, str]]]] = {}
     for study_uid, series_uid, sop_class_uid, uid in references:
         studies.setdefault(study_uid, {}).setdefault(series_uid, []).append((sop_class_uid, uid))

@@ -109,7 +109,7 @@ def test_lesions_that_grow_together_are_compared_with_their_sum_and_may_part_aga
     assert sorted(statuses(merged).values()) == ["matched", "merged", "merged"]
     assert merged.verdict.total.category == parted.verdict.total.category == "SD"
     assert merged.verdict.total.volume_mm3 == sum(filter(None, volumes(merged).values()))
-    assert "split" in statuses(parted).values()
+    assert sorted(len(each.outline.parts) for each in parted.lesions if each.outline) == [1, 2]
     assert len(parted.lesions) == len(first.lesions)
 
 

@@ -58,6 +58,37 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_studies")),
     )
     op.create_table(
+        "corrections",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("correction", sa.Text(), nullable=False),
+        sa.Column("undone_by", sa.Text(), nullable=True),
+        sa.Column("undone_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_corrections_patient")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_corrections")),
+    )
+    op.create_index(op.f("ix_corrections_patient"), "corrections", ["patient"], unique=False)
+    op.create_table(
+        "identities",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("outline_key", sa.Text(), nullable=False),
+        sa.Column("tracking_uid", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_identities_patient")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_identities")),
+        sa.UniqueConstraint("patient", "outline_key", name=op.f("uq_identities_patient")),
+    )
+    op.create_table(
+        "matchings",
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("made_by", sa.Text(), nullable=False),
+        sa.Column("answer", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_matchings_patient")),
+        sa.PrimaryKeyConstraint("patient", "key", name=op.f("pk_matchings")),
+    )
+    op.create_table(
         "outlines",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("patient", sa.Integer(), nullable=False),
