@@ -18,6 +18,7 @@ import numpy as np
 from tests.peers import tool
 
 _PIXELMED = Path("/usr/share/java/pixelmed.jar")
+_IODS = {"Segmentation", "EnhancedSR", "KeyObjectSelectionDocument", "SCImage", "EncapsulatedPDF"}
 
 DCIODVFY_ACCEPTED = (
     # The private scheme, which the SR declares in its Coding Scheme Identification Sequence.
@@ -45,8 +46,8 @@ PIXELMED_ACCEPTED = (
 def dciodvfy_errors(path):
     """Check one object against its IOD with dicom3tools."""
     lines = _run("dciodvfy", "-new", path, check=False).splitlines()
-    if not {"Segmentation", "EnhancedSR"} & set(lines):
-        return ["dciodvfy found neither a SEG nor an Enhanced SR", *lines]
+    if not _IODS & set(lines):
+        return ["dciodvfy found none of the IODs that the node writes", *lines]
     return _findings(lines, DCIODVFY_ACCEPTED)
 
 
