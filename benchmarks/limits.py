@@ -1,7 +1,7 @@
 """Time the command line just past each stated limit, and at it, under a 1 GiB memory cap.
 
-Times are those beyond the time for a small object. The run fails if an object past a limit is not
-refused by the limit's name, or if one at the limit is not read.
+Times are processor time beyond that for a small object. The run fails if an object past a limit
+is not refused by the limit's name, or if one at the limit is not read.
 """
 
 import argparse
@@ -13,15 +13,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.damage import CAP_BYTES
 
 
 def _run(command: str, *paths: Path) -> tuple[float, int, str]:
-    """Return the seconds taken, the peak memory in MiB, and the reasons for any refusal."""
-    started = time.perf_counter()
+    """Return the processor time, the peak memory in MiB, and the reasons for any refusal."""
     with subprocess.Popen(
         [sys.executable, "-m", "dicomnode", command, "--json", *paths],
         stdout=subprocess.PIPE,
@@ -30,7 +28,7 @@ def _run(command: str, *paths: Path) -> tuple[float, int, str]:
     ) as process:
         printed = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - started
+    seconds = usage.ru_utime + usage.ru_stime
     reasons = [each["reason"] for each in json.loads(printed)["failed"]] if printed else []
     return seconds, usage.ru_maxrss >> 10, " ".join(reasons) or (f"status {status}" * bool(status))
 

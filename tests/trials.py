@@ -15,13 +15,10 @@ from pydicom.encaps import encapsulate
 
 from dicomnode.core.profile import DEFAULT_PROFILE
 from dicomnode.demo.phantom import Grid, Lesion, Scan, synthetic_uid, write_visit
-from dicomnode.followup.catalogue import Catalogue, MemoryIndex
-from dicomnode.followup.measured import measure_object
-from dicomnode.followup.patients import assess_patients
+from dicomnode.followup.folders import assess_paths
 from dicomnode.followup.survey import survey
 from dicomnode.read.errors import INTERNAL_FAULT
-from dicomnode.read.header import Kind
-from dicomnode.read.index import LABEL_MAP_SEGMENTATION, read_header
+from dicomnode.read.index import LABEL_MAP_SEGMENTATION
 from dicomnode.results.document import assessments_document
 from dicomnode.results.folder import write_results
 from tests.damage import Original, damage
@@ -74,7 +71,7 @@ class Subject:
     @cached_property
     def _others(self):
         files = [f for each in self.companions for f in sorted(each.rglob("*")) or [each]]
-        return [read_header(file) for file in files if file.is_file() and file != self.path]
+        return [file for file in files if file.is_file() and file != self.path]
 
     @cached_property
     def sound(self):
@@ -83,26 +80,25 @@ class Subject:
 
     def run(self, path, out):
         """Take a file in this one's place through all that `measure` and `assess` do."""
-        headers = [*self._others, header := read_header(path)]
-        catalogue = Catalogue(MemoryIndex(each for each in headers if each.image))
-        outlines = [each for each in headers if each.kind is Kind.OUTLINES]
-        surveys = [survey(each, catalogue) for each in outlines]
-        measured = [measure_object(each, catalogue) for each in outlines]
-        assessments = assess_patients(measured, DEFAULT_PROFILE)
+        assessed = assess_paths([*self._others, path], DEFAULT_PROFILE)
+        assessments, contents = assessed.assessments, assessed.contents
+        surveys = [survey(each, contents.catalogue) for each in contents.outlines]
         assessments_document(assessments)
-        made = list(write_results(out, assessments, catalogue.stack_of)) if out else []
+        made = list(write_results(out, assessments, assessed.stack_of)) if out else []
         unwritten = [each.reason for each in made if not isinstance(each, Path)]
-        refusals = [header.problem, *(each.failure for each in (*surveys, *measured)), *unwritten]
+        own = [each.problem for each in contents.damaged if each.path == path]
+        own += (each.failure for each in surveys if each.header.path == path)
+        failed = [failure.reason for each in assessments for failure in each.failures]
+        refusals = [*own, *(each.failure for each in surveys), *failed, *unwritten]
         volumes = [
             (outline.description.number, outline.kind, outline.measures.volume_mm3)
             for each in surveys
             for outline in each.outlines
             if outline.measures
         ]
-        refused = header.problem or any(s.failure for s in surveys if s.header is header)
         return Outcome(
             tuple(dict.fromkeys(filter(None, refusals))),
-            () if refused else tuple(volumes),
+            () if any(own) else tuple(volumes),
             len(made) - len(unwritten),
         )
 

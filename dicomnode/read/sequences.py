@@ -28,6 +28,7 @@ PIXEL_DATA = 0x7FE0_0010
 DELIMITERS = 0xFFFE_0000
 """No attribute has a tag from here on."""
 _ITEM_TAG = {True: b"\xfe\xff\x00\xe0", False: b"\xff\xfe\xe0\x00"}  # by little endian or not
+_CHARACTER_SET = 0x0008_0005
 _SEQUENCE_END = 0xE0DD
 _ITEM_HEAD = {True: struct.Struct("<HHL"), False: struct.Struct(">HHL")}
 _MAY_NEST = ("SQ", "UN", None)
@@ -148,6 +149,8 @@ class Reader:
             number = int(tag)
             if top and number < DELIMITERS:
                 self.tag = number or self.tag
+            if number == _CHARACTER_SET and length > 1024:  # pydicom reads it however long it is
+                raise self._damaged()
             if number < stop_at and length != UNDEFINED_LENGTH and (number or length):
                 return False
             heads.append(Head(number, vr, length))

@@ -87,6 +87,14 @@ def test_a_file_whose_second_half_was_never_written_is_refused(form, phantom, tm
     assert "ROI Contour Sequence (3006,0039) is damaged" in refusal(unwritten, tmp_path)
 
 
+def test_a_huge_length_for_the_character_set_is_not_believed(phantom, tmp_path):
+    original = phantom["implicit"].original
+    span = original.spans[0]
+    huge = b"\x08\x00\x05\x00\x00\x00\x00\xf0"
+    data = original.spliced(span._replace(end=span.start), huge)
+    assert refusal(data, tmp_path).startswith("Specific Character Set (0008,0005) is damaged")
+
+
 def test_padding_to_a_whole_block_is_no_damage(phantom, tmp_path):
     assert refusal(phantom["rtstruct"].original.data.ljust(4096, b"\0"), tmp_path) is None
 
