@@ -20,7 +20,6 @@ from dicomnode.imaging.grid import Grid, Lattice, as_point
 from dicomnode.imaging.region import Patch, Region, Section
 from dicomnode.imaging.volume import Volume
 from dicomnode.read.index import read_header
-from dicomnode.read.pixels import volume_of
 from dicomnode.read.series import stacks_of
 from tests.synthetic import AXIAL, FEET_FIRST, PRONE
 

@@ -78,9 +78,11 @@ def _parts(
     if not count:
         return _ANY
     body = labels == 1 + np.bincount(labels.ravel())[1:].argmax()
-    rows, columns = (np.linspace(-1, 1, length) for length in plane.shape)
-    radii = np.hypot(rows[:, None], columns)
-    rim = body[(radii > 0.88) & (radii < 0.96)]
+    rows, columns = (
+        (np.arange(n) - (n - 1) / 2) * mm for n, mm in zip(plane.shape, spacing_mm, strict=True)
+    )
+    radii = np.hypot(rows[:, None], columns) / max(rows[-1], columns[-1])
+    rim = body[(radii > 0.93) & (radii < 0.99)]
     # A body that fills the reconstructed circle may go on beyond it.
     cut = rim.sum() > 0.35 * len(rim)
     width_mm = max(body.any(axis=1).sum() * spacing_mm[0], body.any(axis=0).sum() * spacing_mm[1])

@@ -1,7 +1,7 @@
 """What the lesions' own places say about how two scans correspond."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -39,7 +39,7 @@ class Misses:
         if not anchors:
             return np.zeros_like(self.places_mm), np.sqrt(variances)
         squares = cdist(self.places_mm, self.places_mm[anchors], "sqeuclidean")
-        # Half of the local part is a lesion's own, so that no neighbour makes its place certain.
+        # Some of the local part is a lesion's own, so that no neighbour makes its place certain.
         shared = np.exp(-squares / (2 * _NEIGHBOURHOOD_MM**2)) * 0.7
         shared[anchors, range(len(anchors))] = 1
         shared *= np.outer(self.local_mm, self.local_mm[anchors])
@@ -53,43 +53,51 @@ class Misses:
         return misses, np.sqrt(np.maximum(variances, 1))
 
 
+@dataclass(frozen=True, eq=False)
+class Guess:
+    """A warp, whether lesions have `agreed` on it, and whether it was the `first` guess anyway."""
+
+    warp: Warp
+    agreed: bool = False
+    first: bool = False
+
+
 def best_guess(
     warps: Sequence[Warp], earlier: Side, later: Side, anchors: tuple[Floats, Floats]
-) -> tuple[Warp, bool]:
-    """Choose among rigid warps, and their shifted copies, the one under which most lesions meet.
+) -> Guess:
+    """Choose among warps, and their shifted copies, the one under which most lesions meet.
 
-    Here `earlier` is still in its own space. `anchors` are places known to be the same. Also tells
-    whether the choice is one that the lesions bear out, or was the first guess anyway.
+    Here `earlier` is still in its own space. `anchors` are places known to be the same.
     """
     if not earlier.spots or not later.spots:
-        return warps[0], True
+        return Guess(warps[0], first=True)
     centres, radii = (earlier.centres_mm, later.centres_mm), (earlier.radii_mm, later.radii_mm)
     tree, largest = (
         KDTree(centres[1]),
         [np.argsort(-each, kind="stable")[:_VOTERS] for each in radii],
     )
 
-    def support(warp: Warp, error_mm: float) -> tuple[float, int]:
-        distances, nearest = tree.query(warp.rigid(centres[0]))
+    def support(places_mm: Floats, misses_mm: Floats, error_mm: float) -> tuple[float, bool]:
+        """Score the earlier lesions' places; tell whether two meet, or a known link does."""
+        distances, nearest = tree.query(places_mm)
         pair = radii[0], radii[1][nearest]
         gains = 2 * UNLINKED - 2 * np.log(error_mm / 2.5) - size_costs(*pair)
         gains -= distances**2 / (2 * (error_mm**2 + drift_mm(*pair) ** 2))
         best = np.zeros(len(centres[1]))
         np.maximum.at(best, nearest, gains)
-        misses = np.linalg.norm(warp.rigid(anchors[0]) - anchors[1], axis=1)
-        held = 2 * UNLINKED * np.exp(-((misses / (3 * _VOTE_MM)) ** 2))
-        return best.sum() + held.sum(), max(np.count_nonzero(best > 2), 2 * (held > 2).any())
+        held = 2 * UNLINKED * np.exp(-(misses_mm**2).sum(axis=1) / (3 * _VOTE_MM) ** 2)
+        return best.sum() + held.sum(), bool((best > 2).sum() > 1 or (held > 2).any())
 
     choices = []
     for rank, warp in enumerate(warps):
-        score, count = support(warp, 2 * _VOTE_MM)
-        choices.append((max(score, support(warp, _VOTE_MM)[0]) - rank, warp, count > 1 or not rank))
-        shifts = centres[1][largest[1], None] - warp.rigid(centres[0][largest[0]])
-        for shift in [*shifts.reshape(-1, 3), *(anchors[1] - warp.rigid(anchors[0]))[:_VOTERS]]:
-            shifted = Warp(warp.shift_mm + shift, warp.rotation)
-            score, count = support(shifted, _VOTE_MM)
-            if count > 1:  # one pair meets under any shift that is made for it
-                far = min(2 + np.linalg.norm(shift) / 12, 2 * UNLINKED)
-                choices.append((score - rank - far, shifted, True))
-    _, warp, sure = max(choices, key=lambda choice: choice[0])
-    return warp, sure
+        places_mm, misses_mm = warp.forward(centres[0]), anchors[1] - warp.forward(anchors[0])
+        score, agreed = max(support(places_mm, misses_mm, n * _VOTE_MM) for n in (1, 2))
+        choices.append((score - rank, Guess(warp, agreed, first=not rank)))
+        shifts = centres[1][largest[1], None] - places_mm[largest[0]]
+        for shift in [*shifts.reshape(-1, 3), *misses_mm[:_VOTERS]]:
+            score, agreed = support(places_mm + shift, misses_mm - shift, _VOTE_MM)
+            if agreed:  # one pair meets under any shift that is made for it
+                far = min(2 + float(np.linalg.norm(shift)) / 12, 2 * UNLINKED)
+                shifted = replace(warp, shift_mm=warp.shift_mm + shift)
+                choices.append((score - rank - far, Guess(shifted, agreed)))
+    return max(choices, key=lambda choice: choice[0])[1]

@@ -23,12 +23,11 @@ _LEAST_POINTS = 30
 
 @dataclass(frozen=True, eq=False)
 class _Comparison:
-    """For each point: the difference, its change per mm, its weight, and the local correlation."""
+    """For each point: the difference, its change per mm, and its weight."""
 
     differences: Floats
     slopes: Floats
     weights: Floats
-    correlations: Floats
 
 
 class Fit:
@@ -38,26 +37,37 @@ class Fit:
     """
 
     def __init__(self, earlier: Sketch, later: Sketch, nodes: Box, start: Warp, count: int) -> None:
-        def points_of(voxels: np.ndarray) -> Floats:
-            return earlier.box.points_mm(np.array(np.unravel_index(voxels, earlier.box.shape)))
-
-        trial = earlier.edges[:1000]
-        self.overlap = later.at(start.forward(points_of(trial)))[1].sum() / max(len(trial), 1)
-        voxels = earlier.edges[: int(count / max(self.overlap, 0.02))]
-        if self.overlap < 0.7:
-            voxels = voxels[later.at(start.forward(points_of(voxels)))[1]]
+        overlap = earlier.share_in(later, start.forward)
+        voxels = earlier.edges[: int(count / max(overlap, 0.02))]
+        if overlap < 0.7:
+            voxels = voxels[later.at(start.forward(earlier.points_mm(voxels)))[1]]
         voxels = np.sort(voxels)
-        self.points_mm = points_of(voxels)
+        self.points_mm = earlier.points_mm(voxels)
         self._later, self._nodes = later, nodes
+        self._plane = earlier.box.axes[1:]
         self._tones = earlier.tones.take(voxels).astype(float)
         self._slopes = earlier.slopes[:, voxels].T @ earlier.box.axes / earlier.box.spacing_mm
         self._spread = _tents(nodes, self.points_mm)
         self._gather = self._spread.T
 
     def likeness(self, warp: Warp) -> float:
-        """Return the mean local correlation, or 0 where too little overlaps."""
-        compared = self._compare(warp)
-        return float(compared.correlations[compared.weights > 0].mean()) if compared else 0.0
+        """Return how well the directions of the two sketches' edges agree, from 0 to 1.
+
+        Unlike a correlation of tones, this is not ruled by the skin and the lungs, which fit at
+        any level of any patient.
+        """
+        mapped = self._mapped(warp)
+        known = self._later.at(mapped)[1]
+        if known.sum() < _LEAST_POINTS:
+            return 0.0
+        # Blurring and slicing differ most across the slices, so edges are compared within them.
+        plane = self._plane
+        ones = self._slopes[known] @ plane.T
+        others = self._later.slopes_at(mapped[known]) @ warp.rotation @ plane.T
+        lengths = [np.linalg.norm(each, axis=1) for each in (ones, others)]
+        a, b = (each + 0.3 * np.median(each) + 1e-9 for each in lengths)
+        weights = np.maximum(lengths[0] / a, lengths[1] / b) ** 2
+        return float(((ones * others).sum(axis=1) / (a * b)).sum() / (weights.sum() + 1e-9))
 
     def rigid(self, warp: Warp, steps: int) -> Warp:
         """Improve the turn and shift of a warp that has no bends."""
@@ -101,15 +111,17 @@ class Fit:
             warp = replace(warp, bends_mm=warp.bends_mm + 1.5 * step.reshape(-1, 3))
         return warp
 
+    def _mapped(self, warp: Warp) -> Floats:
+        return warp.rigid(self.points_mm + (self._spread @ warp.bends_mm if warp.nodes else 0))
+
     def _compare(self, warp: Warp) -> _Comparison | None:
-        bent = self.points_mm + (self._spread @ warp.bends_mm if warp.nodes else 0)
-        tones, known = self._later.at(warp.rigid(bent))
+        tones, known = self._later.at(self._mapped(warp))
         if known.sum() < _LEAST_POINTS:
             return None
         a, b = self._tones * known, tones.astype(float) * known
-        sums = self._gather @ np.column_stack([known, a, b, a * a, b * b, a * b])
+        sums = self._gather @ np.column_stack([known, a, b, a * a, b * b])
         count, *moments = np.ascontiguousarray((self._spread @ sums).T)
-        mean_a, mean_b, aa, bb, ab = moments / np.maximum(count, 1e-9)
+        mean_a, mean_b, aa, bb = moments / np.maximum(count, 1e-9)
         spread_a = np.sqrt(np.maximum(aa - mean_a**2, 0) + _LEAST_SPREAD**2)
         spread_b = np.sqrt(np.maximum(bb - mean_b**2, 0) + _LEAST_SPREAD**2)
         differences = (b - mean_b) / spread_b - (a - mean_a) / spread_a
@@ -117,7 +129,6 @@ class Fit:
             differences,
             self._slopes / spread_a[:, None],
             known / (1 + differences**2),  # what only one scan shows must not pull hard
-            (ab - mean_a * mean_b) / (spread_a * spread_b),
         )
 
 

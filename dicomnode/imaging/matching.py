@@ -19,8 +19,10 @@ from dicomnode.imaging.volume import covers
 # and of the shift between scans that could not be registered.
 _CONFIRMED_MM, _WARPED_MM, _UNREGISTERED_MM = 2.0, 4.0, 12.0
 _WILD_MM = 30.0
-"""A known link that a registration misses by more than this says nothing of its neighbours."""
+"""A known link that the warp misses by more than this says nothing of its neighbours."""
 _PLAIN_MM = 8.0
+_SURELY_ALIKE = 0.85
+"""Below this likeness, or on a small overlap, only lesions show that the level is right."""
 
 
 def match(
@@ -50,13 +52,14 @@ def match(
 class _Places:
     """The earlier lesions in the later scan, and the warp's miss and its SD at every lesion.
 
-    The later lesions are numbered on from the earlier ones.
+    The later lesions are numbered on from the earlier ones. `trusted` says that the warp is good
+    enough to call a lesion new.
     """
 
     expected: Side
     misses_mm: Floats
     errors_mm: Floats
-    anchored: bool
+    trusted: bool
 
 
 class _Scene:
@@ -66,7 +69,7 @@ class _Scene:
         self._alignment, self._before, self._after = alignment, before, after
         self._known = {(frozenset(link.earlier), frozenset(link.later)) for link in known}
         self._warp, self._borne_out = alignment.warps[0], True
-        self._blocks = None
+        self._blocks, self._common_mm = None, 0.0
         if alignment.same_anatomy and alignment.images:
             back = _moved(after, self._warp.backward(after.centres_mm), self._warp.rotation.T)
             self._blocks = Blocks(alignment.images, self._warp, (before.shapes, back.shapes))
@@ -74,9 +77,9 @@ class _Scene:
             ends = np.reshape(
                 [self._ends_mm(k) for k in known if k.earlier and k.later], (-1, 2, 3)
             )
-            self._warp, self._borne_out = best_guess(
-                alignment.warps, before, after, (ends[:, 0], ends[:, 1])
-            )
+            guess = best_guess(alignment.warps, before, after, (ends[:, 0], ends[:, 1]))
+            self._warp, self._borne_out = guess.warp, guess.agreed or guess.first
+            self._common_mm = _CONFIRMED_MM if guess.agreed else _UNREGISTERED_MM
         self._warped_mm = self._warp.forward(before.centres_mm)
         self._local_mm = np.full(len(before.spots) + len(after.spots), _WARPED_MM)
         for i, shape in enumerate(before.shapes):
@@ -106,7 +109,7 @@ class _Scene:
             i = max(link.earlier, key=lambda i: before.shapes[i].radius_mm)
             arm_mm = self._warp.rotation @ (start_mm - before.shapes[i].centre_mm)
             miss_mm = end_mm - self._warped_mm[i] - arm_mm
-            if not registered or np.linalg.norm(miss_mm) < _WILD_MM:
+            if np.linalg.norm(miss_mm) < _WILD_MM:
                 sizes = [after.shapes[j].radius_mm for j in link.later]
                 drift = drift_mm(np.array(before.shapes[i].radius_mm), np.array(max(sizes)))
                 anchors.append(i)
@@ -115,12 +118,14 @@ class _Scene:
         model = Misses(
             np.vstack([self._warped_mm, after.centres_mm]),
             self._local_mm,
-            0.0 if registered else _UNREGISTERED_MM,
+            self._common_mm,
         )
         misses_mm, errors_mm = model.given(anchors, np.array(seen), np.array(noise))
         expected_mm = self._warped_mm + misses_mm[: len(before.spots)]
         expected = _moved(before, expected_mm, self._warp.rotation)
-        return _Places(expected, misses_mm, errors_mm, registered or bool(anchors))
+        fits = self._alignment.likeness >= _SURELY_ALIKE and self._alignment.overlap >= 0.5
+        beyond_doubt = registered and fits and not firm
+        return _Places(expected, misses_mm, errors_mm, beyond_doubt or 2 * len(anchors) > len(firm))
 
     def judged(self, link: Link, places: _Places) -> Link:
         """Doubt a link that rests on patient coordinates, unless its lesions plainly meet."""
@@ -136,7 +141,7 @@ class _Scene:
         """Tell for each later lesion whether it is surely new."""
         after, images = self._after, self._alignment.images
         clear = [False] * len(after.spots)
-        if not images or not places.anchored or self._alignment.same_anatomy is False:
+        if not images or not places.trusted or self._alignment.same_anatomy is False:
             return clear
         count = len(self._before.spots)
         linked = sorted({j for link in links if link.earlier for j in link.later})

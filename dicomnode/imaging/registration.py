@@ -8,18 +8,20 @@ from scipy.spatial.transform import Rotation
 from dicomnode.imaging import body_parts
 from dicomnode.imaging.fitting import Fit
 from dicomnode.imaging.grid import Floats, Grid
-from dicomnode.imaging.search import likely_shifts
+from dicomnode.imaging.search import LEAST_OVERLAP, likely_shifts
 from dicomnode.imaging.sketch import Box, Sketch, Toned, corners_mm
 from dicomnode.imaging.volume import Volume, covers
 from dicomnode.imaging.warp import Warp
 
-ALIKE = 0.7
-"""The mean local correlation from which two scans are taken to show the same anatomy."""
-_PLAINLY_ALIKE = 0.85
+ALIKE = 0.6
+"""The likeness from which two scans are taken to show the same anatomy."""
+_PLAINLY_ALIKE = 0.75
 _DISTINCT = 0.03
 """How much better than any other placing the best must fit."""
 _MOST_VOXELS = 1_000_000
 _NODE_VOXELS = 5
+# The level of the pyramid, the points, the steps and the stiffness of each round of bending.
+_SCHEDULE = ((2, 5000, 5, 0.5), (1, 6000, 5, 0.25), (0, 14000, 6, 0.1))
 # Patient coordinates follow the patient, prone or feet first. What is left is a roll or a nod, or
 # a position that was entered wrongly at the scanner.
 _TURNS_DEG = [
@@ -35,6 +37,8 @@ class Alignment:
     `same_anatomy` is True where the images fix one warp, False where they plainly show different
     parts of the body, and otherwise None. Unless it is True, `warps` are guesses, the likeliest
     first, for the lesions to decide between. `images` is None where there were no pixels.
+    `likeness` says how well their edges agree once aligned, from 0 to 1, and `overlap` is the
+    share of the smaller scan that lies in the other.
     """
 
     earlier: Grid
@@ -43,6 +47,7 @@ class Alignment:
     same_anatomy: bool | None = None
     images: tuple[Toned, Toned] | None = None
     likeness: float = 0.0
+    overlap: float = 0.0
 
     def to_later(self, points_mm: Floats) -> Floats:
         """Return where points (n, 3) of the earlier scan lie in the later one."""
@@ -70,19 +75,22 @@ def align(earlier: Volume, later: Volume) -> Alignment:
         return plain
     pair = _Pair(first, second)
     found = pair.placings([np.eye(3)])
-    if not found or found[0].likeness < _PLAINLY_ALIKE:
+    if all(placing.likeness < _PLAINLY_ALIKE for placing in found):
         if body_parts.differ(first.coarse, second.coarse):
             return replace(plain, same_anatomy=False)
         found += pair.placings(Rotation.from_euler("xyz", _TURNS_DEG, degrees=True).as_matrix())
-    best = max(found, key=lambda placing: placing.likeness, default=None)
-    if best is None or best.likeness < ALIKE:
+    found.sort(key=lambda placing: -placing.likeness)
+    if not found or found[0].likeness < ALIKE:
         return plain
+    best = found[0]
+    plain = replace(plain, likeness=best.likeness, overlap=best.overlap)
     if pair.is_distinct(best, found):
-        return replace(plain, warps=(best.warp,), same_anatomy=True, likeness=best.likeness)
-    guesses = [*plain.warps, best.rigid]
-    scores = [pair.fit(0, guess, 3000).likeness(guess) for guess in guesses]
-    fitting = (g for g, score in zip(guesses, scores, strict=True) if score > max(scores) - 0.1)
-    return replace(plain, warps=tuple(fitting), likeness=best.likeness)
+        return replace(plain, warps=(best.warp,), same_anatomy=True)
+    # A plain guess that fits as well as the best one comes first: the images cannot overrule it.
+    least = best.fit.likeness(best.rigid) - _DISTINCT
+    fitting = [warp for warp in plain.warps if pair.fit(0, warp, 3000).likeness(warp) > least]
+    fitting += [placing.warp for placing in found if placing.likeness > best.likeness - 0.1]
+    return replace(plain, warps=tuple(fitting))
 
 
 def _spacing_mm(*grids: Grid) -> float:
@@ -114,6 +122,7 @@ class _Placing:
     rigid: Warp
     warp: Warp
     likeness: float
+    overlap: float
     fit: Fit
 
 
@@ -132,7 +141,7 @@ class _Pair:
         return Fit(*self._levels[level], self._nodes, start, count)
 
     def placings(self, rotations: list[Floats] | Floats) -> list[_Placing]:
-        """Fit the likely shifts at these rotations rigidly, and bend the best; the best first."""
+        """Fit the likely shifts at these rotations rigidly, and bend the best."""
         rigid = []
         for rotation in rotations:
             for start in likely_shifts(*self._levels[1], rotation, 6 if len(rotations) == 1 else 1):
@@ -147,14 +156,17 @@ class _Pair:
                 self._apart(warp, other, fit) for other in kept
             ):
                 kept.append(warp)
-        return sorted(map(self._bent, kept[:3]), key=lambda placing: -placing.likeness)
+        # A fit may slide apart until only the end slices meet, which are alike by chance.
+        return [each for each in map(self._bent, kept[:3]) if each.overlap >= LEAST_OVERLAP]
 
     def _bent(self, rigid: Warp) -> _Placing:
         warp = rigid
         for level, count, steps, stiffness in _SCHEDULE:
             fit = self.fit(level, warp, count)
             warp = fit.bent(warp, steps, stiffness)
-        return _Placing(rigid, warp, fit.likeness(warp), fit)
+        earlier, later = self._levels[0]
+        overlap = max(earlier.share_in(later, warp.forward), later.share_in(earlier, warp.backward))
+        return _Placing(rigid, warp, fit.likeness(warp), overlap, fit)
 
     def _apart(self, one: Warp, other: Warp, fit: Fit) -> bool:
         points_mm = fit.points_mm[::20]
@@ -167,12 +179,10 @@ class _Pair:
         if max(rivals, default=0) > best.likeness - _DISTINCT:
             return False
         fit = self.fit(0, best.warp, 3000)
+        likeness = fit.likeness(best.warp)
+        most = likeness - np.clip((1 - likeness) / 2, 0.04, 0.08)
         for step_mm in 3 * self._spacing_mm * self._nodes.axes @ best.warp.rotation.T:
             slid = [replace(best.warp, shift_mm=best.warp.shift_mm + s * step_mm) for s in (1, -1)]
-            if not 0 < max(map(fit.likeness, slid)) < best.likeness - 3 * _DISTINCT:
+            if not 0 < max(map(fit.likeness, slid)) < most:
                 return False
         return True
-
-
-# Level, points, steps and stiffness.
-_SCHEDULE = ((2, 5000, 5, 0.5), (1, 6000, 5, 0.25), (0, 14000, 6, 0.1))

@@ -1,5 +1,6 @@
 """A scan reduced to a few cubic voxels, with values that can be compared with another scan's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -82,7 +83,7 @@ class Toned:
     def tones(self, values: Values) -> Values:
         """Map values of the volume."""
         if self.volume.modality != "CT":
-            return np.sqrt(np.clip(values / np.float32(self.bright), 0, 2))
+            return np.asarray(np.sqrt(np.clip(values / self.bright, 0, 2)), np.float32)
         tones = np.interp(values, _HOUNSFIELD, _TONES).astype(np.float32)
         tones[values < PADDING_HU] = np.nan
         return tones
@@ -108,7 +109,7 @@ class Sketch:
             ndimage.gaussian_filter(each, voxels, mode="constant", truncate=2.5)
             for each in (self.tones * self.known, self.known)
         )
-        return replace(self, tones=summed / np.maximum(weights, np.float32(1e-6)))
+        return replace(self, tones=np.asarray(summed / np.maximum(weights, 1e-6), np.float32))
 
     def halved(self) -> "Sketch":
         """Return the sketch at twice the spacing."""
@@ -144,12 +145,27 @@ class Sketch:
             ]
         ).reshape(3, -1)
 
+    def slopes_at(self, points_mm: Floats) -> Floats:
+        """Return the change of tone per mm along the patient's axes, at points (n, 3)."""
+        box, indices = self.box, self.box.indices(points_mm)
+        along = np.array([interpolate(each.reshape(box.shape), indices) for each in self.slopes])
+        return np.asarray(along.T @ box.axes / box.spacing_mm)
+
     @cached_property
     def edges(self) -> NDArray[np.intp]:
         """The known voxels at which the tone changes, shuffled in a way that never varies."""
         steepness = np.square(self.slopes).sum(axis=0) * self.known.ravel()
         found = np.flatnonzero(steepness > max(1e-8, 0.001 * np.quantile(steepness[::7], 0.98)))
         return np.random.default_rng(0).permutation(found)
+
+    def points_mm(self, voxels: NDArray[np.intp]) -> Floats:
+        """Return the centres (n, 3) of voxels that are numbered as in `edges`."""
+        return self.box.points_mm(np.array(np.unravel_index(voxels, self.box.shape)))
+
+    def share_in(self, other: "Sketch", mapping: Callable[[Floats], Floats]) -> float:
+        """Return about the share of this sketch's edges that are mapped into another."""
+        trial = self.points_mm(self.edges[:1000])
+        return float(other.at(mapping(trial))[1].sum() / max(len(trial), 1))
 
     def has_structure(self) -> bool:
         """Tell whether there is more to see than noise, in which voxels two apart are unrelated."""

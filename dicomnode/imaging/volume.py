@@ -73,32 +73,31 @@ class Volume:
         >>> volume.sample(np.array([[0.5, 0, 1], [0, 0, 7]])).tolist()
         [30.0, nan]
         """
-        grid, points = self.grid, points_mm.reshape(-1, 3)
+        grid, lattice, points = self.grid, self.grid.lattice, points_mm.reshape(-1, 3)
+        heights, numbers = points @ lattice.normal, np.arange(len(grid))
+        level = np.interp(heights, grid.slabs.offsets_mm, numbers)
+        # Between two slices of a tilted scan, the origin moves from one's to the other's.
+        row, column = (
+            at - np.interp(level, numbers, shifts)
+            for at, shifts in zip(
+                lattice.to_pixels(points).T, lattice.to_pixels(grid.origins_mm).T, strict=True
+            )
+        )
+        seen = grid.slabs.holding(heights) >= 0
+        for at, count in ((row, grid.rows), (column, grid.columns)):
+            seen &= abs(at - (count - 1) / 2) <= count / 2
         found = np.full(len(points), np.nan, np.float32)
-        seen = covers(grid, points)
         if seen.any():
-            found[seen] = self._interpolate(points[seen])
+            found[seen] = self._interpolate(level[seen], row[seen], column[seen])
         return found.reshape(points_mm.shape[:-1])
 
-    def _interpolate(self, points_mm: Floats) -> Values:
-        grid, lattice = self.grid, self.grid.lattice
-        level = np.interp(points_mm @ lattice.normal, grid.slabs.offsets_mm, np.arange(len(grid)))
-        places = [level]
-        # Between two slices of a tilted scan, the origin moves from one's to the other's.
-        for at, shifts, count in zip(
-            lattice.to_pixels(points_mm).T,
-            lattice.to_pixels(grid.origins_mm).T,
-            (grid.rows, grid.columns),
-            strict=True,
-        ):
-            places.append(
-                np.clip(at - np.interp(level, np.arange(len(grid)), shifts), 0, count - 1)
-            )
-        spans = [(int(each.min()), int(np.ceil(each.max())) + 1) for each in places]
-        values = self.box(range(*spans[0]), slice(*spans[1]), slice(*spans[2]))
-        return interpolate(
-            values, np.array([each - span[0] for each, span in zip(places, spans, strict=True)])
-        )
+    def _interpolate(self, level: Floats, row: Floats, column: Floats) -> Values:
+        below, needed = level.astype(np.intp), np.zeros(len(self.grid), bool)
+        needed[below] = needed[np.ceil(level).astype(np.intp)] = True
+        rows, columns = (slice(int(at.min()), int(at.max()) + 2) for at in (row, column))
+        values = self.box(np.flatnonzero(needed).tolist(), rows, columns)
+        packed = level - np.cumsum(~needed)[below]
+        return interpolate(values, np.array([packed, row - rows.start, column - columns.start]))
 
     def reduced(self, pixel_mm: float, step_mm: float, *, keep: bool = False) -> "Volume":
         """Return a coarser view, with pixels averaged and slices skipped up to these distances.
