@@ -1,6 +1,5 @@
 """The node's main job beside the baseline script, and its receiving beside Orthanc's."""
 
-import json
 import subprocess
 import sys
 import time
@@ -35,7 +34,7 @@ def arrival_to_result(baseline, followup):
     with (
         TemporaryDirectory() as folder,
         Orthanc(Path(folder, "pacs")) as pacs,
-        Node(folder, "--send-to", pacs.address, settle=3) as node,
+        Node(folder, "--send-to", pacs.address, settle=3, pictures=True) as node,
     ):
         storescu(node.port, [baseline])
         node.wait_until_idle()
@@ -45,14 +44,11 @@ def arrival_to_result(baseline, followup):
 def time_to_report(node, pacs, visit):
     """Send a visit, whose SEG follows its images without a pause, and wait for both results."""
 
-    def held():
-        return json.loads(pacs.request("GET", "/statistics"))["CountInstances"]
-
-    before = held()
+    before = pacs.count("SR")
     with storescu_command(node.port, [visit]) as command:
         subprocess.run(command, env=peer_environment(), check=True)
         acknowledged = time.perf_counter()
-    while held() < before + 2:
+    while pacs.count("SR") == before:  # the SEG is sent ahead of it
         if time.perf_counter() - acknowledged > 120:
             raise TimeoutError(node.log)
         time.sleep(0.01)

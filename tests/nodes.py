@@ -35,10 +35,12 @@ def as_json(*arguments, status=0):
 class Node:
     """`dicomnode serve` in a process of its own, which keeps its port and data over restarts."""
 
-    def __init__(self, folder, *options, settle=0.5):
+    def __init__(self, folder, *options, settle=0.5, pictures=False):
         self.data = Path(folder) / "data"
         self.port = free_port()
-        self.options = ["--settle", settle, *options]
+        self.console_port = free_port()
+        self.options = ["--settle", settle, "--console-port", self.console_port, *options]
+        self.environment = os.environ | {"DICOMNODE_PICTURES": str(pictures)}
         self.process = None
         self._log = Path(folder) / "node.log"
         self._log.parent.mkdir(parents=True, exist_ok=True)
@@ -61,7 +63,11 @@ class Node:
         arguments = ["serve", "--data", self.data, "--port", self.port, *self.options]
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)], stdout=log, stderr=log, start_new_session=True
+                [*COMMAND, *map(str, arguments)],
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
 
         def listens():

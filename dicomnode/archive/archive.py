@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from dicomnode.archive.cohort import Cohort
 from dicomnode.archive.database import Database
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.index import Index, WatchingIndex
@@ -23,6 +24,7 @@ class Archive:
         self.database = Database(self.root / DATABASE_NAME)
         self.index = Index(self.database, self.files)
         self.measurements = Measurements(self.database, self.root)
+        self.cohort = Cohort(self.database)
         self.ledger = Ledger(self.database)
         self.outbox = Outbox(self.database, self.files)
         self.jobs = Jobs(self.database)

@@ -1,6 +1,7 @@
 """The index of received objects."""
 
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -145,9 +146,22 @@ def _row(digest: str, header: Header, now: float) -> dict[str, object]:
 
 
 def _note_arrivals(connection: Connection, new: Mapping[str, Header], now: float) -> None:
-    arrival = upsert(studies).on_conflict_do_update(["uid"], set_={"last_arrival": now})
-    study_uids = {header.study_uid for header in new.values()}
-    connection.execute(arrival, [{"uid": uid, "last_arrival": now} for uid in study_uids])
+    by_study = defaultdict(list)
+    for header in new.values():
+        by_study[header.study_uid].append(header)
+    for uid, headers in by_study.items():
+        counts = {
+            "objects": len(headers),
+            "images": sum(each.image is not None for each in headers),
+            "outlines": sum(each.kind is Kind.OUTLINES for each in headers),
+        }
+        patient = headers[0].patient
+        study = {"patient_id": patient.id, "patient_name": patient.name, "date": headers[0].date}
+        added = {name: studies.c[name] + count for name, count in counts.items()}
+        arrival = upsert(studies).values(uid=uid, last_arrival=now, **study, **counts)
+        connection.execute(
+            arrival.on_conflict_do_update(["uid"], set_={"last_arrival": now, **added})
+        )
     uids = {uid for h in new.values() if h.image for uid in (h.uid, h.series_uid, h.study_uid)}
     watching = select(watches.c.digest).where(watches.c.uid.in_(uids))
     changed = update(outlines).where(outlines.c.digest.in_(watching))

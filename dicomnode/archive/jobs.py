@@ -13,9 +13,10 @@ _LONGEST_BACK_OFF_S = 30.0
 
 
 class JobKind(StrEnum):
-    """The subject of ASSESS is a patient's number, and that of DELIVER a destination."""
+    """The subject of ASSESS and DRAW is a patient's number, and of DELIVER a destination."""
 
     ASSESS = "assess"
+    DRAW = "draw"
     DELIVER = "deliver"
 
 

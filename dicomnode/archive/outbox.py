@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from pathlib import Path
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
@@ -77,8 +77,12 @@ class Outbox:
         report: Report,
         made: Mapping[Issued, bytes],
         destinations: Collection[str],
-    ) -> None:
-        """Keep a report's results, and ask for their delivery."""
+        after: int,
+    ) -> bool:
+        """Keep a report's results, and ask for their delivery and, after an SR, for its pictures.
+
+        Tell whether they were issued. They are not unless the report has had just `after` results.
+        """
         for issued, data in made.items():
             self._files.keep_result(_name(issued), data)
         context = {
@@ -89,11 +93,19 @@ class Outbox:
             "issued_at": time.time(),
         }
         with self._database.writing() as connection:
+            place = (
+                results.c[name] == context[name] for name in ("patient", "report_study_uid", "slot")
+            )
+            if connection.scalar(select(func.count()).where(*place)) != after:
+                return False
+            if any(each.kind is ResultKind.SR for each in made):
+                request(connection, Job(JobKind.DRAW, str(patient)))
             added = insert(results).returning(results.c.id)
             ids = [connection.execute(added, context | asdict(each)).scalar_one() for each in made]
             _address(connection, ids, destinations)
             if named := _identities(patient, report):
                 connection.execute(upsert(identities).on_conflict_do_nothing(), named)
+        return True
 
     def readdress(self, destinations: Collection[str]) -> None:
         """Try again whatever was refused, and send what waits for a former destination to these."""

@@ -1,12 +1,13 @@
 """The tables. Change them only together with a migration; times are seconds since 1970.
 
-`objects`, `studies`, `outlines`, `watches` and `matchings` can be made again from the files. The
-others cannot.
+`objects`, `studies`, `outlines`, `watches`, `matchings` and `courses` can be made again from the
+files. The others cannot.
 """
 
 from sqlalchemy import (
     Boolean,
     Column,
+    Date,
     Double,
     ForeignKey,
     Index,
@@ -46,11 +47,18 @@ Index(
     postgresql_where=objects.c.problem.is_not(None),
 )
 
+# The patient and date are those of the first object to arrive.
 studies = Table(
     "studies",
     metadata,
     Column("uid", Text, primary_key=True),
-    Column("last_arrival", Double, nullable=False),
+    Column("patient_id", Text, nullable=False, index=True),
+    Column("patient_name", Text, nullable=False),
+    Column("date", Date),
+    Column("objects", Integer, nullable=False),
+    Column("images", Integer, nullable=False),
+    Column("outlines", Integer, nullable=False),
+    Column("last_arrival", Double, nullable=False, index=True),
 )
 
 # A row is one Patient ID, whatever its issuers: the unit of work, and what logs name by number.
@@ -142,6 +150,45 @@ deliveries = Table(
     Column("state", Text, nullable=False, index=True),
     Column("detail", Text),
     Column("tried_at", Double),
+)
+
+# What the last assessment said of each course, for search, plots and export. `summary` is JSON.
+courses = Table(
+    "courses",
+    metadata,
+    Column("patient", ForeignKey("patients.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("search_id", Text, nullable=False, index=True),
+    Column("search_name", Text, nullable=False, index=True),
+    Column("summary", Text, nullable=False),
+    Column("changed_at", Double, nullable=False, index=True),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("password_hash", Text, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("token_hash", Text, primary_key=True),
+    Column("user_name", ForeignKey("users.name"), nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("who", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("patient_id", Text, index=True),
+    Column("detail", Text, nullable=False),
 )
 
 jobs = Table(

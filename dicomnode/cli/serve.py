@@ -27,6 +27,9 @@ def serve(
             metavar="SECONDS", help="How long to wait for more of a study.  [default: 30]"
         ),
     ] = None,
+    console_port: Annotated[
+        int | None, typer.Option(metavar="N", help="The web console's port.  [default: 8080]")
+    ] = None,
     profile: ProfileOption = None,
 ) -> None:
     """Receive scans and outlines over DICOM, and send results back."""
@@ -42,7 +45,9 @@ def serve(
         send_to=send_to,
         settle=settle,
         profile=profile,
+        console_port=console_port,
     )
+    from dicomnode.console.server import serving
     from dicomnode.node.logs import log_to_stderr
     from dicomnode.node.node import Node, StartError
 
@@ -51,7 +56,7 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     try:
-        with Node(settings) as node:
+        with Node(settings) as node, serving(node):
             log.info("Listening as %s on %s:%d.", settings.ae_title, settings.host, node.port)
             kept = f"are kept in {node.archive.root / 'results'}"
             sent = f"go to {', '.join(settings.destinations)}, and {kept}"

@@ -5,8 +5,8 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from typing import Self
+from contextlib import ExitStack, closing
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.database import DatabaseError
@@ -20,6 +20,8 @@ from dicomnode.node.workers import WorkerLostError, Workers
 from dicomnode.node.workflows import Workflows
 
 _log = logging.getLogger(__name__)
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
 _INDEX_AT_ONCE = 100
 _IDLE_S = 5.0
 _FORGET_EVERY_S = 60.0
@@ -33,7 +35,7 @@ class Node:
     """A running node, as a context manager. One process can run one at a time."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._running = ExitStack()
         self._stopping = threading.Event()
         self._arrived = threading.Event()
@@ -58,18 +60,40 @@ class Node:
         """The port that the node listens on."""
         return self._listener.port
 
+    def wake(self) -> None:
+        """Say that the archive has been asked for a job."""
+        self._job_asked_for.set()
+
+    def ask(
+        self,
+        question: Callable[Concatenate[Tasks, _Arguments], _Answer],
+        *arguments: _Arguments.args,
+        **options: _Arguments.kwargs,
+    ) -> _Answer:
+        """Call a module's function in a worker that no job holds up."""
+        return self._desk.run(question, *arguments, **options)
+
     def _start(self, stack: ExitStack) -> None:
-        settings = self._settings
+        settings = self.settings
         self.archive = archive = self._open_archive(stack)
-        self._workers = Workers(settings, settings.workers)
-        stack.callback(self._workers.close)
-        self._indexer = Workers(settings, 1)
-        stack.callback(self._indexer.close)
+        self._workers, self._indexer, self._desk = (
+            stack.enter_context(closing(Workers(settings, count, self.wake)))
+            for count in (settings.workers, 1, 1)
+        )
+        # Pictures give way to everything else, so that they never hold up a report.
+        painters = max(settings.workers // 2, 1)
+        self._painters = stack.enter_context(
+            closing(Workers(settings, painters, self.wake, niceness=10))
+        )
         archive.files.sweep()
         archive.database.migrate()
         archive.jobs.recover()
         archive.outbox.readdress(settings.destinations)
-        concurrency = {JobKind.ASSESS: settings.workers, JobKind.DELIVER: len(settings.send_to) + 1}
+        concurrency = {
+            JobKind.ASSESS: settings.workers,
+            JobKind.DRAW: painters,
+            JobKind.DELIVER: len(settings.send_to) + 1,
+        }
         self._workflows = Workflows(archive.root, concurrency, self._perform)
         stack.callback(self._workflows.close)
         self._repeat(stack, self._index_arrivals, self._arrived)
@@ -89,7 +113,7 @@ class Node:
         stack.callback(self._listener.stop)
 
     def _open_archive(self, stack: ExitStack) -> Archive:
-        folder = self._settings.data
+        folder = self.settings.data
         try:
             archive = Archive(folder, self._arrived.set)
             stack.callback(archive.database.close)
@@ -163,10 +187,15 @@ class Node:
 
     def _perform(self, job: Job) -> None:
         jobs = self.archive.jobs
+        work = {
+            JobKind.ASSESS: self._assess,
+            JobKind.DRAW: self._draw,
+            JobKind.DELIVER: self._deliver,
+        }
         try:
             jobs.begin(job)
             try:
-                again_at = self._assess(job) if job.kind is JobKind.ASSESS else self._deliver(job)
+                again_at = work[job.kind](job)
             except Exception as error:
                 if not self._stopping.is_set() and jobs.fail(job, cause := describe(error)):
                     _log.warning(
@@ -187,7 +216,10 @@ class Node:
                 self._workers.run(Tasks.measure, outline, f"The worker that measured it {error}.")
         return self._workers.run(Tasks.report, patient)
 
+    def _draw(self, job: Job) -> float | None:
+        return self._painters.run(Tasks.draw, int(job.subject)) if self.settings.pictures else None
+
     def _deliver(self, job: Job) -> float | None:
-        if peer := self._settings.destinations.get(job.subject):
-            deliver(self.archive.outbox, peer, self._settings.ae_title)
+        if peer := self.settings.destinations.get(job.subject):
+            deliver(self.archive.outbox, peer, self.settings.ae_title)
         return None

@@ -53,6 +53,12 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     profile: str = DEFAULT_PROFILE.name
     profiles: Annotated[dict[str, Any], NoDecode] = {}
     local_issuer: str = ""
+    pictures: bool = True
+    console_host: str = "127.0.0.1"
+    console_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
+    console_names: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_listed)] = ()
+    console_certificate: Path | None = None
+    console_key: Path | None = None
     workers: Annotated[int, Field(ge=1, le=256)] = min(os.cpu_count() or 1, 4)
     worker_seconds: Annotated[Seconds, Field(gt=0)] = 600.0
     worker_memory_mb: Annotated[int, Field(ge=512)] = 4096
@@ -60,7 +66,7 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
 
     @model_validator(mode="after")
     def _check_exposure(self) -> Self:
-        if not self.allowed_callers and not _is_loopback(self.host):
+        if not self.allowed_callers and not is_loopback(self.host):
             raise ValueError(f"host {self.host!r} is open to the network, so set allowed_callers")
         return self
 
@@ -80,7 +86,8 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
         return {str(peer): peer for peer in self.send_to}
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
+    """Tell whether only this machine can reach an address."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

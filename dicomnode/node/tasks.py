@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from dicomnode.archive.archive import Archive
@@ -12,13 +12,16 @@ from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.issued import Issued
 from dicomnode.followup.measured import MeasuredObject, measure_object
 from dicomnode.followup.readiness import ready_at
-from dicomnode.node.chart import chart_of
+from dicomnode.followup.scan import Scan
+from dicomnode.node.chart import Chart, chart_of
 from dicomnode.node.settings import Settings
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.header import Header, Kind
 from dicomnode.read.index import describe_class, read_header
+from dicomnode.read.stack import Stack
 from dicomnode.results.errors import UnpublishableError
-from dicomnode.results.publish import publish
+from dicomnode.results.publish import Result, publish
+from dicomnode.results.summary import summarise
 
 _log = logging.getLogger(__name__)
 
@@ -26,19 +29,20 @@ _log = logging.getLogger(__name__)
 class Tasks:
     """The work of one process on the archive."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._archive = Archive(settings.data)
+    def __init__(self, settings: Settings, on_issue: Callable[[], None] = lambda: None) -> None:
+        self._on_issue = on_issue
+        self.settings = settings
+        self.archive = Archive(settings.data)
 
     def index(self, digests: Sequence[str], problem: str | None = None) -> None:
         """Move arrivals into the index. Given a problem, record that instead of reading them."""
-        files = self._archive.files
+        files = self.archive.files
         files.file_away(digests)
         paths = {digest: files.path(digest) for digest in digests}
         headers = {
             d: Header(p, problem=problem) if problem else read_header(p) for d, p in paths.items()
         }
-        indexed = self._archive.index.add(headers)
+        indexed = self.archive.index.add(headers)
         files.dismiss(digests)
         for digest in indexed.conflicting:
             _log.warning(
@@ -58,54 +62,72 @@ class Tasks:
 
     def measure(self, outline: Unmeasured, failure: str | None = None) -> None:
         """Measure an outline object. Given a failure, record that instead."""
-        index = self._archive.index_for(outline.digest)
+        index = self.archive.index_for(outline.digest)
         header = index.header(outline.digest)
         measured = (
             MeasuredObject(header, failure) if failure else measure_object(header, Catalogue(index))
         )
-        if self._archive.measurements.save(outline, measured):
+        if self.archive.measurements.save(outline, measured):
             _log.warning("Could not evaluate %s as yet. %s", outline.digest, measured.failure)
+
+    def chart(self, patient: int) -> tuple[Chart | None, Catalogue]:
+        """Return a patient's chart, unless it waits for a measurement, and the patient's images."""
+        catalogue = Catalogue(self.archive.index)
+        return chart_of(patient, self.archive, self.settings, catalogue), catalogue
 
     def report(self, patient: int) -> float | None:
         """Issue what is new in a patient's assessment. Return when to look again, if ever."""
-        archive, settings = self._archive, self._settings
-        catalogue = Catalogue(archive.index)
-        chart = chart_of(patient, archive, settings, catalogue)
+        archive = self.archive
+        chart, catalogue = self.chart(patient)
         if chart is None:
             return time.time()
-        objects = chart.objects
         held = next((each.held for each in chart.assessments if each.held), None)
         if archive.measurements.hold(patient, held) and held:
             _log.warning("Patient number %d is held for a person. %s", patient, held)
-        arrivals = archive.index.last_arrivals({each.study.uid for each in objects})
-        settled_at = {uid: arrival + settings.settle for uid, arrival in arrivals.items()}
+        arrivals = archive.index.last_arrivals({each.study.uid for each in chart.objects})
+        settled_at = {uid: arrival + self.settings.settle for uid, arrival in arrivals.items()}
         waits = []
         # The latest visit first: it is the one that someone is waiting for.
         for report in reversed(chart.reports):
-            if (due_at := ready_at(report, objects, settled_at)) > time.time():
+            if (due_at := ready_at(report, chart.objects, settled_at)) > time.time():
                 waits.append(due_at)
-            elif not self._issue(patient, report, catalogue, chart.issued_for(report)):
+            elif not self._issue(publish, patient, report, catalogue, chart.issued_for(report)):
                 return time.time()
+        archive.cohort.save(patient, chart.assessments)
         return min(waits, default=None)
 
+    def draw(self, patient: int) -> float | None:
+        """Issue the pages of each SR that has none yet. Return when to look again, if ever."""
+        chart, catalogue = self.chart(patient)
+        if chart is None:
+            return time.time() + 1
+        for report in reversed(chart.reports):
+            if not self._issue(summarise, patient, report, catalogue, chart.issued_for(report)):
+                return time.time() + 1
+        return None
+
     def _issue(
-        self, patient: int, report: Report, catalogue: Catalogue, earlier: Sequence[Issued]
+        self,
+        make: Callable[[Report, Callable[[Scan], Stack], Sequence[Issued], datetime], list[Result]],
+        patient: int,
+        report: Report,
+        catalogue: Catalogue,
+        earlier: Sequence[Issued],
     ) -> bool:
-        """Issue a report if it says anything new. Tell whether its measurements still stand."""
+        """Issue what is new in a report. Tell whether the record that it was made from stands."""
         try:
-            made = publish(report, catalogue.stack_of, earlier, datetime.now())
+            made = make(report, catalogue.stack_of, earlier, datetime.now())
         except (UnpublishableError, UnreadableError) as error:
             _log.error("No result can be made for a study of patient number %d. %s", patient, error)
             return True
         if not made:
             return True
-        if self._archive.measurements.unmeasured(patient):
+        files, destinations = {each.issued: each.data for each in made}, self.settings.destinations
+        if self.archive.measurements.unmeasured(patient):
             return False
-        files = {result.issued: result.data for result in made}
-        self._archive.outbox.issue(patient, report, files, self._settings.destinations)
-        for issued in files:
-            kind = issued.kind.upper()
-            _log.info(
-                "Issued %s revision %d for patient number %d.", kind, issued.revision, patient
-            )
+        if not self.archive.outbox.issue(patient, report, files, destinations, len(earlier)):
+            return False
+        kinds = ", ".join(dict.fromkeys(each.kind.upper() for each in files))
+        _log.info("Issued %s for patient number %d.", kinds, patient)
+        self._on_issue()
         return True

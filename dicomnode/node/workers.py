@@ -25,23 +25,32 @@ class WorkerLostError(Exception):
     """A call crashed its worker, or took too long. The message completes "The worker ..."."""
 
 
+class _Issued:
+    """Sent ahead of an answer, so that results go out while the worker goes on."""
+
+
 class _Worker:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, niceness: int) -> None:
         # A plain fork would inherit the listening socket, and hold the port after a kill.
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__])
         self._pipe, theirs = context.Pipe()
         level = logging.getLogger("dicomnode").level
-        self._process = context.Process(target=_work, args=(theirs, settings, level), daemon=True)
+        self._process = context.Process(
+            target=_work, args=(theirs, settings, level, niceness), daemon=True
+        )
         self._process.start()
         theirs.close()
 
-    def call(self, message: object, seconds: float) -> Any:
+    def call(self, message: object, seconds: float, on_issue: Callable[[], None]) -> Any:
         try:
             self._pipe.send(message)
-            if not self._pipe.poll(seconds):
-                raise WorkerLostError(f"took more than the limit of {seconds:g} s")
-            answer = self._pipe.recv()
+            while True:
+                if not self._pipe.poll(seconds):
+                    raise WorkerLostError(f"took more than the limit of {seconds:g} s")
+                if (answer := self._pipe.recv()) is not _Issued:
+                    break
+                on_issue()
         except (EOFError, OSError):
             raise WorkerLostError("crashed") from None
         if isinstance(answer, DescribedError):
@@ -56,9 +65,12 @@ class _Worker:
 class Workers:
     """A pool in which a lost worker is replaced, and takes no other call with it."""
 
-    def __init__(self, settings: Settings, count: int) -> None:
-        self._settings = settings
-        self._all = [_Worker(settings) for _ in range(count)]
+    def __init__(
+        self, settings: Settings, count: int, on_issue: Callable[[], None], niceness: int = 0
+    ) -> None:
+        self._on_issue = on_issue
+        self._settings, self._niceness = settings, niceness
+        self._all = [_Worker(settings, niceness) for _ in range(count)]
         self._idle = queue.LifoQueue[int]()
         self._closed = False
         for place in range(count):
@@ -81,12 +93,12 @@ class Workers:
 
     def _try(self, place: int, message: object) -> Any:
         try:
-            return self._all[place].call(message, self._settings.worker_seconds)
+            return self._all[place].call(message, self._settings.worker_seconds, self._on_issue)
         except WorkerLostError:
             if self._closed:
                 raise InterruptedError("The node is stopping.") from None
             self._all[place].kill()
-            self._all[place] = _Worker(self._settings)
+            self._all[place] = _Worker(self._settings, self._niceness)
             raise
 
     def close(self) -> None:
@@ -96,7 +108,8 @@ class Workers:
             worker.kill()
 
 
-def _work(pipe: "Connection[Any, Any]", settings: Settings, log_level: int) -> None:
+def _work(pipe: "Connection[Any, Any]", settings: Settings, log_level: int, niceness: int) -> None:
+    os.nice(niceness)
     # Ctrl-C and service managers signal the whole group, but the node decides when workers end.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -106,7 +119,7 @@ def _work(pipe: "Connection[Any, Any]", settings: Settings, log_level: int) -> N
         cap = settings.worker_memory_mb << 20
         resource.setrlimit(resource.RLIMIT_DATA, (cap if most < 0 else min(cap, most), most))
     log_to_stderr(log_level)
-    tasks = Tasks(settings)
+    tasks = Tasks(settings, lambda: pipe.send(_Issued))
     with suppress(EOFError, ConnectionError):
         while True:
             task, arguments, options = pipe.recv()

@@ -9,6 +9,17 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "audit",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("who", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_audit")),
+    )
+    op.create_index(op.f("ix_audit_patient_id"), "audit", ["patient_id"], unique=False)
+    op.create_table(
         "jobs",
         sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
@@ -54,8 +65,23 @@ def upgrade() -> None:
     op.create_table(
         "studies",
         sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("patient_name", sa.Text(), nullable=False),
+        sa.Column("date", sa.Date(), nullable=True),
+        sa.Column("objects", sa.Integer(), nullable=False),
+        sa.Column("images", sa.Integer(), nullable=False),
+        sa.Column("outlines", sa.Integer(), nullable=False),
         sa.Column("last_arrival", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_studies")),
+    )
+    op.create_index(op.f("ix_studies_last_arrival"), "studies", ["last_arrival"], unique=False)
+    op.create_index(op.f("ix_studies_patient_id"), "studies", ["patient_id"], unique=False)
+    op.create_table(
+        "users",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_users")),
     )
     op.create_table(
         "corrections",
@@ -68,6 +94,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_corrections")),
     )
     op.create_index(op.f("ix_corrections_patient"), "corrections", ["patient"], unique=False)
+    op.create_table(
+        "courses",
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("search_id", sa.Text(), nullable=False),
+        sa.Column("search_name", sa.Text(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("changed_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_courses_patient")),
+        sa.PrimaryKeyConstraint("patient", "number", name=op.f("pk_courses")),
+    )
+    op.create_index(op.f("ix_courses_changed_at"), "courses", ["changed_at"], unique=False)
+    op.create_index(op.f("ix_courses_search_id"), "courses", ["search_id"], unique=False)
+    op.create_index(op.f("ix_courses_search_name"), "courses", ["search_name"], unique=False)
     op.create_table(
         "identities",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -123,6 +163,14 @@ def upgrade() -> None:
         sa.UniqueConstraint("uid", name=op.f("uq_results_uid")),
     )
     op.create_index(op.f("ix_results_patient"), "results", ["patient"], unique=False)
+    op.create_table(
+        "sessions",
+        sa.Column("token_hash", sa.Text(), nullable=False),
+        sa.Column("user_name", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["user_name"], ["users.name"], name=op.f("fk_sessions_user_name")),
+        sa.PrimaryKeyConstraint("token_hash", name=op.f("pk_sessions")),
+    )
     op.create_table(
         "deliveries",
         sa.Column("result", sa.Integer(), nullable=False),

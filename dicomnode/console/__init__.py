@@ -1,0 +1,1 @@
+"""The web console: turn a request into one call, and show the answer."""
