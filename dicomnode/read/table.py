@@ -146,7 +146,7 @@ def _with_units(header: Header, line: int, cells: Mapping[int, Cell]) -> dict[in
     units = {
         index: squeezed(str(cell))
         for index, cell in cells.items()
-        if headings[index].column in UNITS and cell != ""
+        if headings[index].column in UNITS and squeezed(str(cell))
     }
     if not units or any(unit not in UNITS[headings[i].column] for i, unit in units.items()):
         return None
