@@ -29,7 +29,7 @@ def assert_brains_reported(orthanc):
     grown, shrunk = (statements(reports[visit]) for visit in (FOLLOW_UP_05, FOLLOW_UP_06))
     assert grown["Tumour"][codes.VOLUME] == 35513.47
     assert grown["Tumour"][codes.FROM_BASELINE.percent] == 148.09
-    assert grown["Tumour"][codes.DOUBLING_TIME] == pytest.approx(42.0, abs=0.05)
+    assert grown["Tumour"][codes.DOUBLING_TIME.value] == pytest.approx(42.0, abs=0.05)
     assert grown[None][codes.RESPONSE] == codes.RESPONSES["PD"]
     assert shrunk["Tumour"][codes.VOLUME] == 9514.42
     assert shrunk["Tumour"][codes.FROM_BASELINE.percent] == -26.86
