@@ -144,8 +144,8 @@ PREDICTED_VOLUME = _interval("VPRED", "Predicted volume")
 PREDICTION_ERROR = _private("VPRED-ERR", "Error of the predicted volume")
 RATE_CHANGE_P = _private("RATECHANGE-P", "Change of growth rate, p-value")
 RATE_CHANGE = _private("RATECHANGE", "Change of growth rate")
-RATE_RISEN = _private("RATE-UP", "Growth rate has risen")
-RATE_FALLEN = _private("RATE-DOWN", "Growth rate has fallen")
+RATE_RISEN = _private("RATE-UP", "Rate has changed: larger than predicted")
+RATE_FALLEN = _private("RATE-DOWN", "Rate has changed: smaller than predicted")
 RATE_STEADY = _private("RATE-SAME", "No change of growth rate is shown")
 
 # Lung nodules and schwannomas

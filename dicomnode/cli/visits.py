@@ -11,17 +11,8 @@ from dicomnode.core.sizes import Role, Size
 from dicomnode.core.verdicts import NewLesion, Status, Trend, VisitVerdict
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
 
-_VOLUME, _VERDICT = ">Volume mm³", "By volume"
-_COLUMNS = (
-    "Lesion",
-    _VOLUME,
-    ">Axes mm",
-    "From baseline",
-    "From nadir",
-    "Doubling",
-    _VERDICT,
-    "By diameter",
-)
+_SIZE, _VERDICT = ">Size", "Verdict"
+_COLUMNS = ("Lesion", _SIZE, "From baseline", "From nadir", "Doubling", _VERDICT)
 
 
 def show_assessments(assessments: Sequence[JudgedPatient]) -> None:
@@ -38,7 +29,10 @@ def show_assessments(assessments: Sequence[JudgedPatient]) -> None:
             _show_visit(visit)
         typer.echo()
     if assessed:
-        typer.echo("Automated and not verified. Intervals are 95 %.")
+        print_paragraph(
+            "Automated and not verified. Changes and CR, PR, SD or PD in a table are by volume, "
+            "with 95 % intervals. Responding, stable and progressing are by diameter."
+        )
 
 
 def _show_visit(visit: JudgedVisit) -> None:
@@ -78,9 +72,7 @@ def _show_lesions(lesions: Sequence[JudgedLesion], verdict: VisitVerdict) -> Non
     total = verdict.total
     if len(rows) > 1 and total.volume_mm3 is not None:
         # The response is not the sum's own where disease outside the sum decides it.
-        rows.append({"Lesion": "Sum", _VOLUME: f"{total.volume_mm3:,.0f}", **_changes(total)})
-    if not any(row.get(_VOLUME) for row in rows):
-        rows = [{**row, _VERDICT: ""} for row in rows]
+        rows.append({"Lesion": "Sum", _SIZE: f"{total.volume_mm3:,.0f} mm³", **_changes(total)})
     if shown := [column for column in _COLUMNS if any(row.get(column) for row in rows)]:
         print_table(shown, ([row.get(column, "") for column in shown] for row in rows))
 
@@ -88,16 +80,23 @@ def _show_lesions(lesions: Sequence[JudgedLesion], verdict: VisitVerdict) -> Non
 def _row(lesion: JudgedLesion) -> dict[str, str]:
     verdict, size = lesion.verdict, lesion.size or Size(None)
     trend = verdict.trend
-    volume = "" if size.volume_mm3 is None else f"{size.volume_mm3:,.0f}"
-    axes = (size.long_axis_mm, size.short_axis_mm)
+    doubt = "?" if size.uncertain else ""
+    volume = "" if size.volume_mm3 is None else f"{size.volume_mm3:,.0f}{doubt} mm³"
+    axes = " x ".join(f"{mm:.1f}" for mm in (size.long_axis_mm, size.short_axis_mm) if mm)
+    # A lesion that has only diameters is not evaluable by volume, which goes without saying.
+    category = trend.category if volume or not axes else None
     return {
         "Lesion": _name(lesion),
-        _VOLUME: f"{volume}{'?' if size.uncertain else ''}",
-        ">Axes mm": " x ".join(f"{mm:.1f}" for mm in axes if mm),
+        _SIZE: _lines(volume, axes and f"{axes}{doubt} mm"),
         **_changes(trend),
-        _VERDICT: f"{trend.category or ''}{' borderline' if trend.borderline else ''}",
-        "By diameter": verdict.lesion_class or "",
+        _VERDICT: _lines(
+            f"{category or ''}{' borderline' if trend.borderline else ''}", verdict.lesion_class
+        ),
     }
+
+
+def _lines(*lines: str | None) -> str:
+    return "\n".join(filter(None, lines))
 
 
 def _name(lesion: JudgedLesion) -> str:
@@ -112,7 +111,7 @@ def _name(lesion: JudgedLesion) -> str:
         tags.append(verdict.status)
     if lesion.size and lesion.size.doubtful:
         tags.append("doubtful link")
-    return f"{lesion.name} [{', '.join(tags)}]" if tags else lesion.name
+    return f"{lesion.name}\n[{', '.join(tags)}]" if tags else lesion.name
 
 
 def _changes(trend: Trend) -> dict[str, str]:

@@ -139,7 +139,7 @@ class Prediction:
         return self.p < ALPHA
 
     @property
-    def faster(self) -> bool:
+    def larger(self) -> bool:
         """Tell whether the lesion is larger than predicted."""
         return self.measured_mm3 > self.expected.volume_mm3
 

@@ -162,8 +162,12 @@ class RecistReader:
             return Category.PD, ["a person reports new lesions"]
         grounds = []
         if newcomers:
-            said = "is not counted here" if visit.new_lesions is None else "a person does not count"
-            grounds.append(f"{wording.are(list(newcomers))} new, which {said}")
+            said = (
+                "which is not counted here"
+                if visit.new_lesions is None
+                else "but a person reports none"
+            )
+            grounds.append(f"{wording.are(list(newcomers))} new, {said}")
         if others is NonTargetStatus.PD:
             return Category.PD, ["non-target disease has progressed", *grounds]
         if others is None and visit.new_lesions is None:

@@ -68,7 +68,7 @@ def _prediction(test: Prediction) -> str:
     expected = test.expected
     verdict = "No change of growth rate is shown"
     if test.rate_changed:
-        verdict = f"The growth rate has {'risen' if test.faster else 'fallen'}"
+        verdict = f"Change of growth rate, {'larger' if test.larger else 'smaller'} than predicted"
     source = "scans before treatment" if test.from_before_treatment else "earlier scans"
     limits = f"{wording.volume(expected.low_mm3)} to {wording.volume(expected.high_mm3)}"
     return (

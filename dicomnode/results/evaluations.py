@@ -64,7 +64,7 @@ def _recist(recist: Recist) -> Iterator[Evaluation]:
 def _rate_change(test: Prediction) -> Code:
     if not test.rate_changed:
         return codes.RATE_STEADY
-    return codes.RATE_RISEN if test.faster else codes.RATE_FALLEN
+    return codes.RATE_RISEN if test.larger else codes.RATE_FALLEN
 
 
 def _coded(name: Code, choices: Mapping[Any, Code], found: object) -> Iterator[Evaluation]:

@@ -5,29 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dicomnode.core.change import ChangeError
-from dicomnode.core.profile import DEFAULT_PROFILE, PROFILES
-from dicomnode.core.response import judge_course
-from dicomnode.core.sizes import Method, Size, VisitSizes
+from dicomnode.core.profile import PROFILES
+from dicomnode.core.sizes import Method, Size
+from tests.core.courses import codes, judge, responses
 
 TOOL, OTHER_TOOL = Method("Tool"), Method("Other")
-
-
-def judge(*visits, days=60):
-    """Judge visits given as {name: Size or volume}, or as the size of a single lesion A."""
-    course = []
-    for index, visit in enumerate(visits):
-        sizes = visit if isinstance(visit, dict) else {"A": visit}
-        sizes = {name: s if isinstance(s, Size) else Size(s) for name, s in sizes.items()}
-        course.append(VisitSizes(days * index, sizes))
-    return judge_course(course, DEFAULT_PROFILE)
-
-
-def responses(*visits):
-    return [verdict.total.category for verdict in judge(*visits)]
-
-
-def codes(verdict):
-    return [note.code for note in verdict.notes]
 
 
 def cut(volume):
@@ -128,6 +110,14 @@ def test_a_call_that_two_hands_could_explain_is_borderline(people, later, catego
     first, second = (Method("Viewer", True, person) for person in people)
     total = judge(Size(10_000, method=first), Size(later, method=second))[-1].total
     assert (total.category, total.borderline) == (category, borderline)
+
+
+@pytest.mark.parametrize(("person", "borderline"), [("one", False), ("two", True)])
+def test_hand_outlines_keep_the_plain_model_in_any_software(person, borderline):
+    first, second = Method("Viewer", True, "one"), Method("Other", True, person)
+    verdict = judge(Size(10_000, method=first), Size(17_000, method=second))[-1]
+    assert (verdict.total.category, verdict.total.borderline) == ("PD", borderline)
+    assert "software-change" in codes(verdict)
 
 
 def test_a_lesion_that_is_gone_is_a_complete_response_however_small_it_was():

@@ -1,9 +1,17 @@
 import math
+from dataclasses import replace
 
 import pytest
 
 from dicomnode.core.notes import Note, NoteCode
+from dicomnode.core.profile import PROFILES
+from dicomnode.core.sizes import LesionFacts, NonTargetStatus, Novelty
+from dicomnode.followup.judged import JudgedPatient
+from dicomnode.read.header import Patient
+from dicomnode.results.document import assessments_document
 from sr_templates import codes
+from tests import validators
+from tests.core.courses import ball, judge, visit
 from tests.results.cases import (
     axial,
     box,
@@ -86,7 +94,7 @@ def test_every_report_says_that_it_is_unverified_and_names_the_error_model(stack
     result = published(failure(report.study) if history is None else report, stack)
     assert (result.sr.VerificationFlag, result.sr.PreliminaryFlag) == ("UNVERIFIED", "PRELIMINARY")
     assert "Automated result, not verified" in said(result.content, codes.CONCLUSION)[0]
-    assert all("automated, not verified" in each.SeriesDescription for each in result.datasets)
+    assert all("automated, not verified" in seg.SeriesDescription for seg in result.datasets[:-1])
     (model,) = said(result.content, codes.ERROR_MODEL)
     assert ("None was applied" if history is None else "15.3 % and 30 mm³") in model
 
@@ -106,3 +114,80 @@ def test_a_visit_with_no_lesions_says_so_and_lists_its_notes(stack):
     assert result.kinds == ["sr"]
     assert said(result.content, codes.CONCLUSION)[0].startswith("No lesion was outlined")
     assert "Spleen is an organ." in said(result.content, codes.COMMENT)
+
+
+def eventful(stack, profile="solid-tumour"):
+    """A third visit: one lesion has split and grown, two have merged and shrunk, one is new."""
+    masks = {
+        name: box(stack.grid, slice(2, 8), slice(row, row + 8), slice(5, 25))
+        for name, row in (("Grown", 2), ("Shrunk", 14), ("Fresh", 26))
+    }
+    report = report_on(stack, masks, [{"Grown": 1, "Shrunk": 1, "Absorbed": 1}] * 2)
+    last = visit(
+        {
+            "Grown": ball(45, fragments=2, doubtful=True),
+            "Shrunk": ball(15),
+            "Absorbed": "Shrunk",
+            "Fresh": ball(12),
+        },
+        non_target=NonTargetStatus.NON_CR_NON_PD,
+        new_lesions=False,
+    )
+    earlier = [{"Grown": ball(mm), "Shrunk": ball(30), "Absorbed": ball(30)} for mm in (20, 21)]
+    facts = {"Fresh": LesionFacts(novelty=Novelty.PLACE_WAS_CLEAR)}
+    verdict = judge(*earlier, last, facts=facts, profile=PROFILES[profile])[-1]
+    lesions = tuple(
+        replace(each, size=last.sizes.get(each.name), verdict=verdict.lesions[each.name])
+        for each in report.visit.lesions
+    )
+    return with_visit(report, lesions=lesions, verdict=verdict, notes=verdict.notes)
+
+
+def test_recist_is_given_in_standard_codes_beside_the_volumetric_response(stack):
+    content = published(eventful(stack), stack).content
+    assert [stated(content)[code] for code in ("C96631", "C112370", "C112373")] == [60, -25, -25]
+    coded = {e.name.value: e.value.value for e in content.evaluations if isinstance(e.value, tuple)}
+    assert (coded["112021"], coded["112048"], coded["C96613"]) == ("126081", "112044", "C18213")
+    assert (coded["VRESP"], coded["MIXED"]) == ("VPD", "373066001")
+    (conclusion,) = said(content, codes.CONCLUSION)
+    assert "Volumetry and RECIST disagree" in conclusion
+    assert "Mixed response: Shrunk is responding, while Grown is progressing" in conclusion
+
+
+def test_each_lesion_keeps_one_label_whatever_became_of_it(stack):
+    grown, _, absorbed, fresh = published(eventful(stack), stack).content.groups
+    assert said(grown, codes.COMMENT) == ["Grown: borderline PD +1,039 % (auto)"]
+    assert said(absorbed, codes.COMMENT) == ["Absorbed: merged (auto)"]
+    assert said(fresh, codes.COMMENT) == ["Fresh: new, PD (auto)"]
+    assert said(absorbed, codes.MERGED_INTO) == ["Shrunk"]
+    assert said(grown, codes.RATE_CHANGE) == [codes.RATE_RISEN]
+    assert stated(grown)["VPRED"] == pytest.approx(math.pi / 6 * 21**6 / 20**3, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("profile", "code"),
+    [
+        ("solid-tumour", codes.ROLE),
+        ("lung-nodule", codes.DOUBLING_BAND),
+        ("schwannoma", codes.SHIFT),
+    ],
+)
+def test_each_profiles_findings_make_a_valid_report(stack, tmp_path, profile, code):
+    result = published(eventful(stack, profile), stack)
+    assert said(result.content.groups[0], code)
+    path = result.save(tmp_path)[-1]
+    assert validators.dciodvfy_errors(path) == []
+    by_lesion = {group.tracking_uid: stated(group) for group in result.content.groups}
+    assert validators.dcmqi_measurements(path) == by_lesion
+
+
+def test_the_json_says_the_same(stack):
+    patient = JudgedPatient(Patient("P1"), (eventful(stack).visit,))
+    (found,) = assessments_document([patient])["patients"][0]["visits"]
+    assert (found["volumetric_response"], found["recist_target_response"]) == ("PD", "SD")
+    assert (found["mixed_response"], found["recist"]["sum_of_diameters_mm"]) == (True, 60)
+    grown, _, absorbed, fresh = found["lesions"]
+    assert (grown["status"], grown["doubtful"]) == ("split", True)
+    assert grown["growth"]["prediction"]["rate_changed"]
+    assert (absorbed["merged_into"], absorbed["volume_mm3"]) == ("Shrunk", None)
+    assert fresh["new_lesion"] == "progression"

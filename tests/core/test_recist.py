@@ -1,0 +1,204 @@
+from dataclasses import replace
+
+import pytest
+
+from dicomnode.core.profile import DEFAULT_PROFILE
+from dicomnode.core.sizes import LesionFacts, NonTargetStatus, Novelty, Role, Size
+from tests.core.courses import across, ball, codes, judge, visit
+
+NODE = LesionFacts(is_node=True)
+TARGET = LesionFacts(role=Role.TARGET)
+
+
+def read(*visits, **options):
+    return [verdict.recist for verdict in judge(*visits, unit=across, **options)]
+
+
+def targets(*visits, **options):
+    return " ".join(each.target_response for each in read(*visits, **options)[1:])
+
+
+def told(sizes, others, new=False):
+    return visit(sizes, unit=across, non_target=others and NonTargetStatus(others), new_lesions=new)
+
+
+@pytest.mark.parametrize(
+    ("sums", "expected"),
+    [
+        ((100, 70.1, 70), "SD PR"),
+        ((23, 16.1), "PR"),
+        ((100, 119.9, 120), "SD PD"),
+        ((20, 24.9, 25), "SD PD"),
+        ((100, 50, 59, 60), "PR PR PD"),
+        ((100, 70, 70, 80), "PR PR PR"),
+        ((100, 70, 80), "PR SD"),
+        ((100, 70, 70, 84, 80), "PR PR PD SD"),
+        ((100, 0, 0, 3, 3), "CR CR PD PD"),
+    ],
+)
+def test_the_target_response_follows_the_guideline(sums, expected):
+    assert targets(*sums) == expected
+
+
+def test_the_sum_is_given_with_its_change_from_baseline_and_nadir():
+    last = read({"A": 60, "B": 40}, {"A": 30, "B": 20}, {"A": 35, "B": 20})[-1]
+    assert (last.sum_mm, last.percent_from_baseline, last.percent_from_nadir) == (55, -45, 10)
+    assert (last.nadir_visit, last.overall_response) == (1, None)
+
+
+def test_the_five_largest_are_proposed_with_two_an_organ_and_all_nodes_as_one():
+    sizes = {"L1": 50, "L2": 49, "L3": 48, "N1": 30, "N2": 29, "N3": 28, "X": 12, "Y": 11}
+    facts = {name: LesionFacts(organ=organ) for name, organ in (("L1", "Liver"), ("L2", "liver"))}
+    facts |= {"L3": facts["L1"], "N1": NODE, "N2": NODE, "N3": LesionFacts(True, "Neck")}
+    (verdict,) = judge(sizes, facts=facts, unit=across)
+    assert verdict.recist.targets == ("L1", "L2", "N1", "N2", "X")
+    assert (verdict.lesions["X"].role, verdict.lesions["Y"].role) == ("target", "non-target")
+
+
+@pytest.mark.parametrize(
+    ("size", "is_node", "measurable"),
+    [
+        (across(10), False, True),
+        (across(9.9), False, False),
+        (across(13, slice_thickness_mm=7), False, False),
+        (across(14, slice_thickness_mm=7), False, True),
+        (across(30, uncertain=True), False, False),
+        (Size(None, 40, 14.9), True, False),
+        (Size(None, 16, 15), True, True),
+        (Size(9000), False, False),
+    ],
+)
+def test_only_a_measurable_lesion_is_proposed(size, is_node, measurable):
+    last = read(size, size, facts={"A": LesionFacts(is_node)})[-1]
+    assert last.target_response == ("SD" if measurable else "NE")
+
+
+def test_chosen_targets_stand_and_a_breach_of_the_rules_is_noted():
+    (verdict,) = judge({"A": 50, "B": 8}, facts={"B": TARGET}, unit=across)
+    assert (verdict.recist.targets, codes(verdict)) == (("B",), ["recist-targets"])
+    assert read({"A": 50, "B": 20}, facts={"A": LesionFacts(role=Role.NON_TARGET)})[0].sum_mm == 20
+
+
+def test_a_node_under_ten_millimetres_is_a_complete_response_and_stays_in_the_sum():
+    course = [{"A": a, "N": Size(None, 30, n)} for a, n in ((20, 16), (0, 10), (0, 4), (0, 9.9))]
+    assert targets(*course, facts={"N": NODE}) == "PR CR CR"
+    assert read(*course, facts={"N": NODE})[-1].sum_mm == 9.9
+
+
+def test_a_node_that_just_passes_ten_millimetres_again_is_borderline_progression():
+    last = read(20, 9, 11, facts={"A": NODE})[-1]
+    assert (last.target_response, last.borderline) == ("PD", True)
+
+
+def test_too_small_to_measure_is_five_millimetres_but_a_measured_size_stands():
+    assert [each.sum_mm for each in read(30, Size(None, too_small=True), 3)] == [30, 5, 3]
+
+
+def test_reappearance_is_progression_only_after_a_complete_response():
+    assert targets({"A": 60, "B": 20}, {"A": 40, "B": 0}, {"A": 40, "B": 6}) == "PR PR"
+    assert targets(30, told(0, "non-CR/non-PD"), 4) == "CR PR"
+
+
+def test_an_incomplete_sum_is_not_evaluable_or_proves_progression_and_is_no_nadir():
+    whole = {"A": 20, "B": 30}
+    assert targets(whole, {"A": 10}, whole, {"A": 59}, {"A": 60}) == "NE SD NE PD"
+    assert targets(whole, {"A": 0}) == "NE"
+
+
+@pytest.mark.parametrize("merged", [{"A": 45, "B": "A"}, {"A": "B", "B": 45}])
+def test_merged_targets_have_one_diameter_once(merged):
+    assert read({"A": 20, "B": 30}, merged)[-1].sum_mm == 45
+
+
+def test_progression_by_merging_with_a_non_target_is_borderline():
+    last = read({"A": 20, "B": 30}, {"A": "B", "B": 45}, facts={"A": TARGET})[-1]
+    assert (last.sum_mm, last.target_response, last.borderline) == (45, "PD", True)
+
+
+@pytest.mark.parametrize(
+    ("target_mm", "others", "new", "overall"),
+    [
+        (0, "CR", False, "CR"),
+        (0, "none", False, "CR"),
+        (0, "non-CR/non-PD", False, "PR"),
+        (0, "NE", False, "PR"),
+        (20, "NE", False, "PR"),
+        (50, "CR", False, "SD"),
+        (None, "non-CR/non-PD", False, "NE"),
+        (70, "CR", False, "PD"),
+        (0, "PD", None, "PD"),
+        (0, None, True, "PD"),
+        (20, "CR", None, None),
+        (20, None, False, None),
+        (70, None, None, None),
+    ],
+)
+def test_the_overall_response_is_that_of_table_one(target_mm, others, new, overall):
+    assert read(50, told(target_mm, others, new))[-1].overall_response == overall
+
+
+@pytest.mark.parametrize("others", ["CR", "non-CR/non-PD", "NE", "PD"])
+def test_without_targets_the_overall_response_is_that_of_table_two(others):
+    assert read({}, told({}, others))[-1].overall_response == others
+
+
+def test_a_new_lesion_is_called_out_beside_the_target_response_until_a_person_confirms_it():
+    course = {"A": ball(50)}, {"A": ball(20), "N": ball(15)}
+    verdict = judge(*course, facts={"N": LesionFacts(novelty=Novelty.PLACE_WAS_CLEAR)})[-1]
+    assert (verdict.recist.target_response, verdict.recist.overall_response) == ("PR", None)
+    assert "N is new" in verdict.recist.reason
+    confirmed = read(*course, facts={"N": LesionFacts(novelty=Novelty.CONFIRMED)})
+    assert confirmed[-1].overall_response == "PD"
+
+
+@pytest.mark.parametrize(
+    ("sums", "days", "unconfirmed", "confirmed"),
+    [
+        ((100, 60, 60), 28, "PR", "PR"),
+        ((100, 60, 60), 27, "PR", "SD"),
+        ((100, 60, None, 60), 14, "PR", "PR"),
+        ((100, 70, 75, 70), 28, "PR", "SD"),
+        ((100, 60, 0), 28, "CR", "PR"),
+        ((100, 0, 0), 28, "CR", "CR"),
+        ((100, 130, 0, 0), 28, "PD", "PD"),
+        ((100, 100, 130), 28, "SD", "SD"),
+        ((100, None), 28, "NE", "NE"),
+    ],
+)
+def test_the_best_response_counts_up_to_the_first_progression(sums, days, unconfirmed, confirmed):
+    best = read(*sums, days=days)[-1].best
+    assert (best.response, best.unconfirmed, best.confirmed) == (unconfirmed,) * 2 + (confirmed,)
+    strict = replace(DEFAULT_PROFILE, confirm=True)
+    assert read(*sums, days=days, profile=strict)[-1].best.response == confirmed
+
+
+def test_a_disagreement_with_volumetry_is_said_aloud():
+    # +18 % in diameter is +64 % in volume.
+    verdict = judge(ball(50), ball(59))[-1]
+    assert (verdict.total.category, verdict.recist.target_response) == ("PD", "SD")
+    assert codes(verdict) == ["criteria-disagree"]
+    assert codes(judge(ball(50), ball(70))[-1]) == []
+
+
+def test_diameters_alone_give_no_volumetric_response_and_no_notes():
+    verdict = judge(50, 0, unit=across)[-1]
+    assert (verdict.total.category, verdict.recist.target_response) == ("NE", "CR")
+    assert verdict.notes == ()
+
+
+@pytest.mark.parametrize(
+    ("later", "classes", "heterogeneous", "mixed"),
+    [
+        ({"A": 35, "B": 60}, ["responding", "progressing"], True, True),
+        ({"A": 35, "B": 59}, ["responding", "stable"], True, False),
+        ({"A": 36, "B": 59}, ["stable", "stable"], False, False),
+        ({"A": 0, "B": 20, "N": 12}, ["responding", "responding", None], False, True),
+        ({}, [None, None], None, None),
+    ],
+)
+@pytest.mark.parametrize("unit", [across, lambda mm: Size(ball(mm).volume_mm3)])
+def test_lesions_have_classes_that_may_differ(unit, later, classes, heterogeneous, mixed):
+    verdict = judge({"A": 50, "B": 50}, later, unit=unit)[-1]
+    assert [lesion.lesion_class for lesion in verdict.lesions.values()] == classes
+    assert (verdict.heterogeneous, verdict.mixed_response) == (heterogeneous, mixed)
+    assert ("mixed-response" in codes(verdict)) is bool(mixed)
