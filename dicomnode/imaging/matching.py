@@ -21,6 +21,7 @@ _CONFIRMED_MM, _WARPED_MM, _UNREGISTERED_MM = 2.0, 4.0, 12.0
 _WILD_MM = 30.0
 """A known link that the warp misses by more than this says nothing of its neighbours."""
 _PLAIN_MM = 8.0
+_UNSEEN_TURN_MM = 60.0
 _SURELY_ALIKE = 0.85
 """Below this likeness, or on a small overlap, only lesions show that the level is right."""
 
@@ -148,6 +149,10 @@ class _Scene:
         # What an earlier lesion has grown into counts as that lesion.
         old = [*places.expected.shapes, *(after.shapes[j] for j in linked)]
         room_mm = BESIDE_MM + np.append(2 * places.errors_mm[:count], np.zeros(len(linked)))
+        if not self._alignment.likeness:
+            # The patient may have turned unseen, so a lesion that is missing may be far off.
+            found = {i for link in links if link.later for i in link.earlier}
+            room_mm[[i for i in range(count) if i not in found]] += _UNSEEN_TURN_MM
         near = Side((), old).least_gaps_mm(after) < room_mm[:, None]
         for j in set(range(len(clear))).difference(linked):
             lesion = after.shapes[j]

@@ -131,6 +131,7 @@ class _Pair:
         self._levels = list(zip(earlier.levels, later.levels, strict=True))
         box = earlier.levels[0].box
         self._spacing_mm = box.spacing_mm
+        self._shortest_mm = box.spacing_mm * min(*box.shape, *later.levels[0].box.shape)
         shape = tuple(count // _NODE_VOXELS + 2 for count in box.shape)
         origin_mm = box.points_mm(
             (box.shape - _NODE_VOXELS * np.subtract(shape, 1) - 1)[:, None] / 2
@@ -174,7 +175,12 @@ class _Pair:
         return bool(np.median(distances) > 2 * self._spacing_mm)
 
     def is_distinct(self, best: _Placing, found: list[_Placing]) -> bool:
-        """Tell whether no other placing fits as well, and no slide does, as along a cylinder."""
+        """Tell whether a placing is more than a sliver, and no other fits as well.
+
+        A cylinder, for one, fits as well when slid along its axis.
+        """
+        if best.overlap < 0.5 and best.overlap * self._shortest_mm < 3 * self._spacing_mm:
+            return False
         rivals = [each.likeness for each in found if self._apart(each.warp, best.warp, best.fit)]
         if max(rivals, default=0) > best.likeness - _DISTINCT:
             return False

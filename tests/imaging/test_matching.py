@@ -193,6 +193,12 @@ def test_a_known_link_shows_where_its_neighbour_went_on_blank_scans():
     assert matched(phantom(THREE[:2]), later, pairs((0, 0))).links == pairs((0, 0), (1, 1))
 
 
+def test_an_unseen_turn_makes_no_lesion_new():
+    turned = [((0, 0, -20), 8), ((62, 40, 10), 6)]
+    matching = matched(phantom([((0, 0, -20), 8), ((74, 0, 10), 6)]), phantom(turned))
+    assert matching.place_was_clear == (False, False)
+
+
 def test_three_slices_are_enough():
     thin = grid_of((200, 160, 6), 2, 2)
     balls = [((-40, 0, 0), 8), ((30, 10, 0), 5)]
