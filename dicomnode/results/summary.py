@@ -86,7 +86,7 @@ def _capture(png: bytes) -> Dataset:
     return dataset(
         DataElement("PixelData", "OB", page.tobytes()),
         ImageType=["DERIVED", "SECONDARY"],
-        Laterality="",
+        ImageLaterality="U",
         PatientOrientation="",
         SamplesPerPixel=3,
         PhotometricInterpretation="RGB",

@@ -1,52 +1,36 @@
 """A report as pages to look at, and the pictures on them."""
 
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-
-import typst
 
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.issued import Issued
 from dicomnode.followup.scan import Scan
+from dicomnode.read.errors import quietly
 from dicomnode.read.stack import Stack
-from dicomnode.results.findings import findings
-from dicomnode.results.identity import Identity, identity_of
+from dicomnode.results.identity import identity_of
+from dicomnode.results.pages.content import compose
+from dicomnode.results.pages.pictures import Studio
+from dicomnode.results.pages.story import stories_of
+from dicomnode.results.publish import issued_sr
 
-_TEMPLATE = b'#set page("a4", flipped: true)\n#for line in json(bytes(sys.inputs.data)) {par(line)}'
-
-
-@dataclass(frozen=True)
-class Document:
-    """Pages that are ready to be typeset."""
-
-    data: str
-
-    def screens(self) -> list[bytes]:
-        """Return each page as a PNG."""
-        made = typst.compile(_TEMPLATE, format="png", ppi=110, sys_inputs={"data": self.data})
-        return made if isinstance(made, list) else [made]
-
-    def pdf(self) -> bytes:
-        """Return the pages as a PDF."""
-        return typst.compile(_TEMPLATE, format="pdf", sys_inputs={"data": self.data})
-
-
-def compose(
-    report: Report, stack_of: Callable[[Scan], Stack], identity: Identity, sr: Issued | None
-) -> Document:
-    """Gather what the pages say."""
-    said = [each.value for each in findings(report).evaluations if isinstance(each.value, str)]
-    return Document(json.dumps([identity.attributes.PatientID, *said]))
+__all__ = ["compose", "lesion_pictures", "pdf"]
 
 
 def pdf(report: Report, stack_of: Callable[[Scan], Stack], earlier: Sequence[Issued] = ()) -> bytes:
     """Return the pages. Given what was issued, they name their revision and who verified it."""
-    return compose(report, stack_of, identity_of(report.study), None).pdf()
+    with quietly():
+        sr = issued_sr(report, earlier)
+        return compose(report, stack_of, identity_of(report.study), sr).pdf()
 
 
 def lesion_pictures(
     report: Report, lesion_number: int, stack_of: Callable[[Scan], Stack]
 ) -> dict[str, bytes]:
-    """Return those of "then", "now", "growth" and "3d" that the lesion has, each as SVG."""
+    """Return "then", "now", "growth" and "3d" as SVG, or nothing if there is no such lesion.
+
+    A picture that cannot be drawn says why. None holds a name or a label.
+    """
+    for story in stories_of(report):
+        if story.lesion.number == lesion_number:
+            return {name: svg.encode() for name, svg in Studio(stack_of).pictures(story).items()}
     return {}

@@ -1,0 +1,99 @@
+"""Gather the words and the pictures of a report's pages, within a bound on their number."""
+
+import re
+from collections.abc import Callable
+
+from dicomnode.followup.assessment import Report
+from dicomnode.followup.corrections import Verify
+from dicomnode.followup.issued import Issued
+from dicomnode.followup.scan import Scan
+from dicomnode.read.stack import Stack
+from dicomnode.results.identity import Identity
+from dicomnode.results.instance import NODE, UNVERIFIED
+from dicomnode.results.pages import lesions, phrases, verdict
+from dicomnode.results.pages.curves import draw_curve
+from dicomnode.results.pages.pictures import Studio
+from dicomnode.results.pages.story import stories_of, sums_of
+from dicomnode.results.pages.typeset import Document
+
+MOST_IN_FULL = 10
+MOST_SHOWN = 55
+
+
+def compose(
+    report: Report, stack_of: Callable[[Scan], Stack], identity: Identity, sr: Issued | None
+) -> Document:
+    """Return the pages that go with an SR or, without one, a preview."""
+    stories, studio = sorted(stories_of(report), key=lesions.urgency), Studio(stack_of)
+    shown, sums = stories[:MOST_SHOWN], list(sums_of(report))
+    words = {
+        "patient": _patient(report, identity),
+        "issue": _issue(report, sr),
+        "verdict": verdict.describe(report),
+        "lesions": [lesions.describe(story, studio.address(story)) for story in shown],
+        "left_out": _left_out(len(stories)),
+    }
+    has_course = report.visit and report.before and sums
+    pictures = {
+        "sum": draw_curve("Sum of volumes", sums, report.visit.date)
+        if report.visit and has_course
+        else None,
+        "lesions": [
+            *map(studio.pictures, shown[:MOST_IN_FULL]),
+            *map(studio.crops, shown[MOST_IN_FULL:]),
+        ],
+    }
+    return Document.of(words, pictures)
+
+
+def _patient(report: Report, identity: Identity) -> dict[str, str]:
+    study = identity.attributes
+    names = [name for group in str(study.PatientName).split("=") if (name := _person(group))]
+    issuer = study.get("IssuerOfPatientID")
+    details = {
+        "ID": f"{study.PatientID} ({issuer})" if issuer else study.PatientID,
+        "Born": re.sub(r"(....)(..)(..)", r"\1-\2-\3", study.PatientBirthDate),
+        "Sex": study.PatientSex,
+        "Accession": study.AccessionNumber,
+    }
+    return {
+        "names": " · ".join(names) or "No name",
+        "name": names[0] if names else "No name",
+        "id": phrases.name(study.PatientID),
+        "details": phrases.sentence(" · ".join(f"{k} {v}" for k, v in details.items() if v)),
+        "date": str(report.study.date or "undated"),
+    }
+
+
+def _person(group: str) -> str:
+    """Return one spelling of a DICOM name, family name first.
+
+    >>> _person("Doe^Jane^Q^^"), _person("Anonymous"), _person("^^")
+    ('Doe, Jane Q', 'Anonymous', '')
+    """
+    family, *rest = (part.strip() for part in group.split("^"))
+    return phrases.name(", ".join(filter(None, [family, " ".join(filter(None, rest))])))
+
+
+def _issue(report: Report, sr: Issued | None) -> dict[str, object]:
+    verified = report.review(Verify, sr.content) if sr else None
+    revision = f"Revision {sr.revision}" if sr else "Preview"
+    status = UNVERIFIED.capitalize()
+    if verified:
+        status = f"Verified by {phrases.name(verified.who)} on {verified.at:%Y-%m-%d}"
+    return {
+        "status": status,
+        "verified": verified is not None,
+        "revision": revision,
+        "replaces": sr is not None and sr.revision > 1,
+        "maker": f"{NODE.name} {NODE.version}",
+    }
+
+
+def _left_out(count: int) -> str:
+    if count <= MOST_SHOWN:
+        return ""
+    return (
+        f"These pages show {MOST_SHOWN} of {count:,} lesions, the new, missing and doubtful ones "
+        f"first. The verdict takes all into account, and the Structured Report lists them all."
+    )

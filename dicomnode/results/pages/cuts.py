@@ -1,0 +1,128 @@
+"""The slice that shows a lesion, turned the way that radiologists hang it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from contourpy import contour_generator
+from PIL import Image
+
+from dicomnode.imaging.grid import Floats, Lattice
+from dicomnode.imaging.placing import corner_on_grid
+from dicomnode.imaging.region import Patch
+from dicomnode.imaging.volume import Values, covers
+from dicomnode.read.stack import Stack
+from dicomnode.results.marks import marked_points
+from dicomnode.results.pages.story import Moment
+
+# The patient's directions to the right of the screen and down it: sagittal, coronal and axial.
+_HANGINGS = np.array([[[0, 1, 0], [0, 0, -1]], [[1, 0, 0], [0, 0, -1]], [[1, 0, 0], [0, 1, 0]]])
+_LETTERS = ("RL", "AP", "FH")
+_OBLIQUE = 0.35
+
+
+@dataclass(frozen=True)
+class Cut:
+    """One slice of a moment's scan. On it, (x, y) are mm to the right and down the screen."""
+
+    moment: Moment
+    stack: Stack
+
+    @cached_property
+    def index(self) -> int:
+        """The slice on which the SR marks the lesion or, if that misses it, its widest."""
+        marked = self.stack.grid.locate(np.mean(marked_points(self.moment.lesion), axis=0))[0]
+        if marked in self._patches or not self._patches:
+            return marked
+        return max(self._patches, key=lambda at: sum(each.total for each in self._patches[at]))
+
+    @property
+    def is_covered(self) -> bool:
+        """Tell whether the scan reaches the lesion's place."""
+        position_mm = np.array([self.moment.lesion.position_mm])
+        return bool(self._patches or covers(self.stack.grid, position_mm)[0])
+
+    @property
+    def address(self) -> str:
+        """The series and image numbers by which a reader finds the slice."""
+        source = self.stack.slices[self.index]
+        series, image = source.image.series_number, source.image.instance_number
+        where = f"Slice {self.index + 1} of {len(self.stack.slices)}"
+        if source.frame_number:
+            where = f"Frame {source.frame_number}"
+        elif image is not None:
+            where = f"Im {image}"
+        return where if series is None else f"Se {series} · {where}"
+
+    @cached_property
+    def screen(self) -> Floats:
+        """The unit vectors (2, 3) in the patient that point right and down."""
+        return hanging(self.stack.grid.lattice)
+
+    @cached_property
+    def contours_mm(self) -> list[Floats]:
+        """The outline's closed lines, each as (n, 2)."""
+        steps = self.stack.grid.lattice.steps_mm
+        return [
+            self.flat((np.asarray(line)[:, ::-1] - 1) @ steps + patch.origin_mm)
+            for patch in self._patches.get(self.index, ())
+            for line in contour_generator(z=np.pad(patch.pixels, 1)).lines(0.5)
+        ]
+
+    @cached_property
+    def bounds_mm(self) -> Floats:
+        """The lowest and the highest (x, y) of the outline, or of the place where it would be."""
+        points = np.concatenate(self.contours_mm or [self.flat([self.moment.lesion.position_mm])])
+        return np.array([points.min(axis=0), points.max(axis=0)])
+
+    def flat(self, points_mm: Floats | list[tuple[float, float, float]]) -> Floats:
+        """Project points (n, 3) in the patient onto the screen."""
+        return np.asarray(points_mm) @ self.screen.T
+
+    def square(self, plane: Values, side_mm: float, pixels: int) -> Values:
+        """Resample the slice's values around the lesion. What lies beyond its edge is NaN."""
+        grid = self.stack.grid
+        corner = self.bounds_mm.mean(axis=0) - side_mm / 2 - self.flat(grid.origins_mm[self.index])
+        across, down = grid.lattice.to_pixels(self.screen * side_mm / pixels)
+        # Pillow counts from the corner of the first pixel, and the grid from its centre.
+        start = grid.lattice.to_pixels(corner @ self.screen) + 0.5
+        affine = np.array([across, down, start]).T[::-1].ravel().tolist()
+        moved = Image.fromarray(plane).transform(
+            (pixels, pixels),
+            Image.Transform.AFFINE,
+            affine,
+            Image.Resampling.BICUBIC,
+            fillcolor=np.nan,
+        )
+        return np.asarray(moved, np.float32)
+
+    @cached_property
+    def _patches(self) -> dict[int, list[Patch]]:
+        patches: dict[int, list[Patch]] = {}
+        for region in self.moment.regions:
+            for section in region.sections:
+                index, _, _ = corner_on_grid(section, self.stack.grid)
+                patches.setdefault(index, []).append(section.patch)
+        return patches
+
+
+def hanging(lattice: Lattice) -> Floats:
+    """Return the image's own axes, swapped and flipped to come nearest to the usual hanging."""
+    wanted = _HANGINGS[np.argmax(abs(lattice.normal))]
+    axes = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+    axes = max(axes, axes[::-1], key=lambda pair: float(abs((pair * wanted).sum(axis=1)).sum()))
+    return np.where((axes * wanted).sum(axis=1, keepdims=True) < 0, -axes, axes)
+
+
+def letters(direction: Floats) -> str:
+    """Name a direction in the patient, as Patient Orientation does.
+
+    >>> letters(np.array([-1.0, 0, 0])), letters(np.array([0, 0.6, 0.8]))
+    ('R', 'HP')
+    """
+    order = np.argsort(-abs(direction))
+    return "".join(
+        _LETTERS[axis][int(direction[axis] > 0)]
+        for axis in order
+        if abs(direction[axis]) > _OBLIQUE
+    )

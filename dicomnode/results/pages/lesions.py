@@ -1,0 +1,142 @@
+"""What the pages say of each lesion, and which lesions come first."""
+
+from collections.abc import Iterator
+
+from dicomnode.core import summary, wording
+from dicomnode.core.change import Category
+from dicomnode.core.sizes import Role
+from dicomnode.core.verdicts import NewLesion, Status
+from dicomnode.followup.assessment import Lesion
+from dicomnode.results.findings import tracking
+from dicomnode.results.pages import phrases
+from dicomnode.results.pages.story import Story, reference
+
+
+def urgency(story: Story) -> tuple[bool, ...]:
+    """Return a key that puts new, missing and doubtful lesions first, and long gone ones last."""
+    lesion, verdict = story.lesion, story.lesion.verdict
+    before = story.named[-2].get(lesion.name) if len(story.named) > 1 else None
+    is_absent = verdict.status is Status.ABSENT
+    was_absent = is_absent and before is not None and before.verdict.status is Status.ABSENT
+    first = (
+        not was_absent,
+        verdict.status is Status.NEW or verdict.new_lesion is not None,
+        verdict.status is Status.NOT_ASSESSED,
+        is_absent,
+        bool(lesion.size and (lesion.size.doubtful or lesion.size.uncertain)),
+        verdict.merged_into is None,
+        verdict.status in (Status.SPLIT, Status.MERGED),
+        verdict.trend.category is Category.PD,
+        verdict.role is Role.TARGET,
+    )
+    return tuple(not each for each in first)
+
+
+def describe(story: Story, address: str) -> dict[str, object]:
+    """Return the words of a lesion's row in the table, and of its card."""
+    lesion, verdict = story.lesion, story.lesion.verdict
+    origin, _, change = reference(verdict.trend)
+    kind = [
+        phrases.name(lesion.site.meaning) if lesion.site else "",
+        "lymph node" if lesion.is_node else "",
+        verdict.role or "",
+    ]
+    particulars = [phrases.sentence(each) for each in summary.particulars(verdict)]
+    if verdict.new_lesion and origin == "Baseline":
+        origin = "First seen"
+    then_mm3 = change.earlier_mm3 if change else None
+    if then_mm3 is None and story.then:
+        sizes = [each.size for each in (story.then.lesion, *story.then.others)]
+        origin, then_mm3 = story.then.title, sum(s.volume_mm3 or 0 for s in sizes if s)
+    return {
+        "number": lesion.number,
+        "name": phrases.name(tracking(lesion)[0]),
+        "kind": " · ".join(filter(None, kind)),
+        "flags": list(_flags(lesion)),
+        "verdict": _verdict(lesion),
+        "address": address,
+        "axes": _axes(lesion),
+        "then": _volume(then_mm3),
+        "origin": origin.lower() if then_mm3 is not None else "",
+        "now": _volume(lesion.size and lesion.size.volume_mm3),
+        "change": wording.percent_change(change.ratio) if change else "",
+        "limits": phrases.limits(change) if change else "",
+        "finding": particulars[0] if particulars and (verdict.nodule or verdict.schwannoma) else "",
+        "sizes": list(_sizes(story)),
+        "changes": [
+            (f"From {names}", wording.percent_change(each.ratio), phrases.limits(each))
+            for names, _, each in phrases.comparisons(verdict.trend, story.visits[-1].dates)
+        ],
+        "remarks": [*map(phrases.sentence, _remarks(lesion)), *particulars],
+    }
+
+
+def _flags(lesion: Lesion) -> Iterator[str]:
+    verdict, size = lesion.verdict, lesion.size
+    if verdict.status not in (Status.BASELINE, Status.MATCHED):
+        yield verdict.status.replace("-", " ")
+    if verdict.new_lesion and verdict.status is not Status.NEW:
+        yield "new since baseline"
+    if size and size.doubtful:
+        yield "doubtful link"
+    if size and size.uncertain:
+        yield "size uncertain"
+
+
+def _verdict(lesion: Lesion) -> dict[str, str]:
+    verdict, trend = lesion.verdict, lesion.verdict.trend
+    if verdict.merged_into:
+        return {"tone": "none", "words": ""}
+    if verdict.new_lesion is NewLesion.PROGRESSION and lesion.outline:
+        return {"tone": Category.PD, "words": "PD, new"}
+    if verdict.status is Status.NEW:
+        return {"tone": Category.NE, "words": "equivocal"}
+    if trend.category is None:
+        return {"tone": "none", "words": "baseline" if verdict.status is Status.BASELINE else ""}
+    words = f"borderline {trend.category}" if trend.borderline else trend.category
+    return {"tone": trend.category, "words": words}
+
+
+def _volume(volume_mm3: float | None) -> str:
+    return "" if volume_mm3 is None else wording.volume(volume_mm3)
+
+
+def _axes(lesion: Lesion) -> str:
+    """These are the axes that are drawn: of a lesion that has split, the largest fragment's."""
+    if not (lesion.outline and (measures := lesion.outline.measures).axes):
+        return ""
+    return f"{measures.long_axis_mm:,.1f} × {wording.length(measures.short_axis_mm)}"
+
+
+def _sizes(story: Story) -> Iterator[tuple[str, str, str]]:
+    """Yield a measure's name, its value beside the earlier crop, and its value now."""
+    lesion, then = story.lesion, story.then
+    earlier = (then.lesion, *then.others) if then else ()
+    then_mm3 = sum(each.size.volume_mm3 or 0 for each in earlier if each.size) if then else None
+    yield "Volume", _volume(then_mm3), _volume(lesion.size and lesion.size.volume_mm3)
+    yield "Axes", _axes(earlier[0]) if len(earlier) == 1 else "", _axes(lesion)
+
+
+def _remarks(lesion: Lesion) -> Iterator[str]:
+    verdict, size = lesion.verdict, lesion.size
+    if verdict.merged_into:
+        yield f"Has merged into {phrases.name(verdict.merged_into)}, whose size includes it."
+    if verdict.includes:
+        others = wording.names([phrases.name(each) for each in verdict.includes])
+        yield f"Includes {others}, and is compared with their earlier volumes together."
+    if size and size.fragments > 1:
+        yield (
+            f"In {size.fragments} fragments. The volume is their sum, and the axes are those of "
+            f"the largest; their long axes add up to {wording.length(size.long_axis_mm or 0)}."
+        )
+    if verdict.status is Status.NOT_ASSESSED:
+        yield "No outline came for this visit. That does not mean that the lesion is gone."
+    if size and size.doubtful:
+        yield "Check that this is the same lesion as before."
+    if size and size.uncertain:
+        yield "The volume may be cut short or wrong, so no response is drawn from it."
+    if time := verdict.trend.doubling_time:
+        yield f"Doubling time: {wording.doubling_time(time)}."
+    if (found := verdict.schwannoma) and found.mean_diameter_mm and found.elliptical_area_mm2:
+        diameter, area = wording.length(found.mean_diameter_mm), found.elliptical_area_mm2
+        yield f"AAO-HNS mean diameter {diameter}; elliptical area {area:,.0f} mm²."

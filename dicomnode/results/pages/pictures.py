@@ -1,0 +1,80 @@
+"""The pictures of a lesion, and what stands in for those that cannot be drawn."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from dicomnode.core.verdicts import Status
+from dicomnode.followup.scan import Scan
+from dicomnode.imaging.volume import Values, Volume
+from dicomnode.read.errors import UnreadableError
+from dicomnode.read.pixels import volume_of
+from dicomnode.read.stack import Stack
+from dicomnode.results.pages import svg
+from dicomnode.results.pages.crops import draw_crops
+from dicomnode.results.pages.curves import draw_curve
+from dicomnode.results.pages.cuts import Cut
+from dicomnode.results.pages.solids import draw_solids
+from dicomnode.results.pages.story import Moment, Story
+
+
+class _NoSliceError(Exception):
+    """There is no slice to show. The message says why."""
+
+
+class Studio:
+    """Draws the lesions of one report, and decodes only the slices that it shows."""
+
+    def __init__(self, stack_of: Callable[[Scan], Stack]) -> None:
+        self._stack_of = stack_of
+        self._volumes: dict[tuple[str, int], Volume] = {}
+
+    def pictures(self, story: Story) -> dict[str, str]:
+        """Return "then", "now", "growth" and "3d", as SVG."""
+        verdict = story.lesion.verdict
+        title = "Volume of the merged lesions" if verdict.includes else "Volume"
+        growth = draw_curve(title, list(story.readings()), story.now.date, verdict.growth)
+        return self.crops(story) | {"growth": growth, "3d": draw_solids(_moments(story))}
+
+    def crops(self, story: Story) -> dict[str, str]:
+        """Return "then" and "now", as SVG."""
+        is_baseline = story.lesion.verdict.status is Status.BASELINE
+        why = "This is the baseline." if is_baseline else "Not outlined at any earlier visit."
+        notices = {"then": svg.notice(svg.SIDE, "Before", why)}
+        cuts = {}
+        for name, moment in _moments(story).items():
+            try:
+                cut = self._cut(moment)
+                cuts[name] = cut, self._plane(cut)
+            except (_NoSliceError, UnreadableError) as error:
+                title = f"{moment.title} {moment.date}"
+                notices[name] = svg.notice(svg.SIDE, title, f"No image. {error}")
+        return notices | draw_crops(cuts)
+
+    def address(self, story: Story) -> str:
+        """Return the series and image on which the lesion is now, if there is one."""
+        try:
+            return self._cut(story.now).address
+        except (_NoSliceError, UnreadableError):
+            return ""
+
+    def _cut(self, moment: Moment) -> Cut:
+        try:
+            cut = Cut(moment, self._stack_of(moment.lesion.scan))
+        except LookupError:
+            raise _NoSliceError("The scan is no longer at hand.") from None
+        if not cut.is_covered:
+            raise _NoSliceError("The scan does not cover the place where the lesion is expected.")
+        return cut
+
+    def _plane(self, cut: Cut) -> Values:
+        key = cut.moment.lesion.scan.key
+        if key not in self._volumes:
+            self._volumes[key] = volume_of(cut.stack)
+        return self._volumes[key].plane(cut.index)
+
+
+def _moments(story: Story) -> dict[str, Moment]:
+    now = story.now
+    if story.lesion.verdict.merged_into or story.lesion.verdict.includes:
+        now = replace(now, title="Now, merged")
+    return {"then": story.then, "now": now} if story.then else {"now": now}

@@ -1,0 +1,185 @@
+// The summary pages. Every string comes from JSON and is placed as text, never evaluated.
+#let (words, pictures, fonts) = ("words", "pictures", "fonts").map(
+  name => json(bytes(sys.inputs.at(name))),
+)
+#let (patient, issue, verdict, lesions) = words
+
+#let dark = sys.inputs.theme == "dark"
+#let shade(on-light, on-dark) = rgb(if dark { on-dark } else { on-light })
+#let paper = shade("#ffffff", "#101419")
+#let ink = shade("#17202b", "#e6eaf0")
+#let dim = shade("#566170", "#a0aab8")
+#let rule = 0.5pt + shade("#cfd5dd", "#343d49")
+#let caution = shade("#8a5a00", "#f2bd4d")
+// Each tone has a shape too, and always stands beside its words.
+#let tones = (
+  PD: ("▲", shade("#b3261e", "#ff8a7a")),
+  PR: ("▼", shade("#14703f", "#6fd39b")),
+  CR: ("▼", shade("#14703f", "#6fd39b")),
+  SD: ("■", shade("#1d5fa8", "#85bdf7")),
+  NE: ("◆", caution),
+  "none": ("●", dim),
+)
+
+#let tint(colour) = color.mix((colour, 11%), (paper, 89%), space: rgb)
+#let small(body) = text(7.5pt, dim, body)
+#let cut(string, most) = {
+  let letters = string.clusters()
+  if letters.len() > most { letters.slice(0, most - 1).join() + "…" } else { string }
+}
+#let or-dash(string) = if string == "" { text(dim, "–") } else { string }
+#let pill(string, colour) = box(
+  inset: (x: 3.5pt), outset: (y: 2.5pt), radius: 2pt, stroke: 0.6pt + colour, fill: tint(colour),
+  text(0.85em, colour, weight: "bold", string),
+)
+#let flags(lesion) = lesion.flags.map(flag => pill(upper(flag), caution)).join(" ")
+#let category(lesion) = if lesion.verdict.words != "" {
+  let (shape, colour) = tones.at(lesion.verdict.tone)
+  text(colour, weight: "bold", shape + "\u{a0}" + lesion.verdict.words)
+}
+#let picture(svg, alt, ..size) = image(
+  bytes(svg.replace("<svg ", "<svg color=\"" + ink.to-hex() + "\" ", count: 1)),
+  format: "svg", alt: alt, ..size,
+)
+#let separator = text(dim, "  ·  ")
+
+#set document(title: "Tumour follow-up", date: none)
+#set text(9pt, ink, font: fonts.families, fallback: false, lang: "en")
+#set par(leading: 0.55em, spacing: 0.8em)
+#show heading: it => block(above: 4mm, below: 2mm, sticky: true, text(10pt, it.body))
+// Viewers write over the corners, so the margins there stay empty.
+#set page(
+  "a4", flipped: true, fill: paper, margin: (x: 12mm, top: 19mm, bottom: 16mm),
+  header-ascent: 5mm, footer-descent: 4mm,
+  header: align(center, block(width: 200mm, {
+    box(strong(cut(patient.name, 30)))
+    separator + box("ID " + patient.id) + separator + patient.date + h(4mm)
+    pill(issue.status, if issue.verified { tones.PR.at(1) } else { caution })
+  })),
+  footer: align(center, small(context (
+    issue.revision,
+    "Page " + counter(page).display("1 of 1", both: true),
+    issue.maker,
+    "Not a certified medical device",
+  ).join(separator))),
+)
+
+#let title = grid(
+  columns: (1fr, auto), column-gutter: 8mm, align: (left + bottom, right + bottom),
+  box(text(13pt, strong(patient.names))) + h(4mm) + box(text(dim, patient.details)),
+  if issue.replaces {
+    pill(issue.revision + " replaces all earlier revisions", caution)
+  } else { text(dim, "Tumour follow-up" + separator + issue.revision) },
+)
+
+#let banner = {
+  let (shape, colour) = tones.at(verdict.tone)
+  block(width: 100%, inset: (x: 4mm, y: 3.2mm), fill: tint(colour), stroke: (left: 3pt + colour), {
+    text(18pt, colour, strong(shape + " " + verdict.headline))
+    h(3mm) + text(10pt, dim, verdict.basis)
+    block(above: 3mm, text(10.5pt, verdict.reason))
+    for alert in verdict.alerts { block(above: 2.4mm, text(caution, strong("! " + alert))) }
+  })
+}
+
+#let criteria = grid(
+  columns: (23mm, 1fr), row-gutter: 2.1mm,
+  ..verdict.lines.map(((name, line)) => (strong(name), line)).flatten(),
+  ..if verdict.model != "" { (small(strong("Error model")), small(verdict.model)) },
+)
+
+#let notes = {
+  let all = verdict.notes
+  if fonts.spelled {
+    all.push("Characters that no installed font can print are given as code points, such as [U+5C71].")
+  }
+  if all != () {
+    heading(if lesions == () and verdict.tone == "NE" { "Why" } else { "Notes" })
+    list(spacing: 1.8mm, ..all)
+  }
+}
+
+#let two(first, second) = if second == "" { first } else { first + linebreak() + small(second) }
+#let overview = if lesions != () {
+  if words.left_out != "" { block(above: 4mm, sticky: true, text(caution, strong(words.left_out))) }
+  set table.cell(breakable: false)
+  block(above: 4mm, table(
+    columns: (auto, 1fr, 29mm, 31mm, 26mm, 26mm, 50mm, 30mm),
+    align: (x, _) => horizon + if x in (0, 3, 4, 5) { right } else { left },
+    inset: (x, _) => (left: if x == 6 { 5mm } else { 1.5mm }, right: 1mm, y: 1.5mm),
+    stroke: none,
+    table.header(
+      ..("No.", "Lesion", "Image", "Axes", "Volume then", "Volume now", "Change, with 95 % CI", "By volume")
+        .map(name => small(strong(name))),
+    ),
+    ..lesions.map(lesion => (
+      table.hline(stroke: rule),
+      text(dim, str(lesion.number)),
+      two(strong(lesion.name) + h(2mm, weak: true) + flags(lesion), lesion.kind),
+      text(8pt, or-dash(lesion.address)),
+      or-dash(lesion.axes),
+      two(or-dash(lesion.then), lesion.origin),
+      strong(or-dash(lesion.now)),
+      two(strong(or-dash(lesion.change)), lesion.limits),
+      category(lesion),
+      ..if lesion.finding != "" {
+        ([], table.cell(colspan: 7, inset: (top: 0mm), text(8pt, lesion.finding)))
+      },
+    )).flatten(),
+    table.hline(stroke: rule),
+  ))
+}
+
+#let card(lesion, shown) = block(breakable: false, above: 4.5mm, stroke: (top: rule), inset: (top: 2.5mm), {
+  grid(
+    columns: (1fr, auto), column-gutter: 5mm,
+    text(dim, 11pt, str(lesion.number)) + h(2.5mm) + box(text(11pt, strong(lesion.name)))
+      + h(3mm) + flags(lesion) + h(3mm, weak: true) + text(dim, lesion.kind),
+    text(11pt, category(lesion)),
+  )
+  block(above: 2.4mm, below: 2.4mm, grid(
+    columns: (50mm, 50mm, 62.5mm, 1fr), column-gutter: (1.2mm, 1.2mm, 6mm), row-gutter: 2.2mm,
+    ..(("then", "Earlier image"), ("now", "Current image"), ("3d", "3D view"), ("growth", "Growth curve"))
+      .map(((name, alt)) => picture(shown.at(name), alt, height: 59mm)),
+    ..(1, 2).map(side => align(center, {
+      let (volume, axes) = lesion.sizes.map(size => size.at(side))
+      strong(volume) + linebreak() + axes
+    })),
+    grid.cell(colspan: 2, inset: (left: 1mm), text(8pt, grid(
+      columns: 3, column-gutter: 3mm, row-gutter: 1.5mm, align: (left, right, left),
+      ..lesion.changes.map(((name, change, limits)) => (
+        name, strong(change), text(dim, "95 % CI " + limits),
+      )).flatten(),
+    ))),
+  ))
+  text(8pt, lesion.remarks.join(" "))
+})
+
+#let tile(lesion, shown) = block(breakable: false, {
+  set text(8pt)
+  text(dim, str(lesion.number)) + h(2mm) + box(strong(cut(lesion.name, 44)))
+  linebreak()
+  category(lesion) + h(2mm, weak: true) + lesion.change + h(2mm, weak: true) + flags(lesion)
+  block(above: 1.5mm, stack(
+    dir: ltr, spacing: 1mm,
+    picture(shown.then, "Earlier image", height: 47mm),
+    picture(shown.now, "Current image", height: 47mm),
+  ))
+})
+
+#title
+#block(above: 3.5mm, if pictures.sum == none { banner + criteria } else {
+  grid(
+    columns: (1fr, 88mm), column-gutter: 6mm,
+    banner + criteria, picture(pictures.sum, "Sum of volumes over time", width: 100%),
+  )
+})
+// A long table must not push the caveats off the first page.
+#if lesions.len() > 5 { notes + overview } else { overview + notes }
+
+#let pairs = lesions.zip(pictures.lesions)
+#for (lesion, shown) in pairs.filter(pair => "3d" in pair.at(1)) { card(lesion, shown) }
+#let brief = pairs.filter(pair => "3d" not in pair.at(1))
+#for row in brief.chunks(3) {
+  block(above: 3mm, grid(columns: (1fr,) * 3, column-gutter: 4mm, ..row.map(pair => tile(..pair))))
+}

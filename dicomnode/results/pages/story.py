@@ -1,0 +1,126 @@
+"""A lesion's past, and the earlier visit that it is best shown beside."""
+
+import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dicomnode.core.change import Category, Change, ErrorModel
+from dicomnode.core.verdicts import Status, Trend
+from dicomnode.followup.assessment import Lesion, Report, Visit
+from dicomnode.imaging.region import Region
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """A volume on a growth curve."""
+
+    date: datetime.date
+    volume_mm3: float
+    model: ErrorModel
+    uncertain: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """A lesion at one visit, with the `others` that are, or will be, one mass with it."""
+
+    title: str
+    date: datetime.date
+    lesion: Lesion
+    others: tuple[Lesion, ...] = ()
+
+    @property
+    def regions(self) -> list[Region]:
+        """All that is outlined of them on the lesion's scan."""
+        return [
+            region
+            for each in (self.lesion, *self.others)
+            if each.outline and each.scan.key == self.lesion.scan.key
+            for region in each.outline.regions
+        ]
+
+
+@dataclass(frozen=True)
+class Story:
+    """One lesion of a report. `visits` end with the report's, and `named` has their lesions."""
+
+    lesion: Lesion
+    visits: Sequence[Visit]
+    named: Sequence[Mapping[str, Lesion]]
+
+    @property
+    def now(self) -> Moment:
+        """The lesion at this visit or, if it has merged into another, that one."""
+        shown = self.named[-1].get(self.lesion.verdict.merged_into or "", self.lesion)
+        return Moment("Now", self.visits[-1].date, shown)
+
+    @cached_property
+    def then(self) -> Moment | None:
+        """The visit that the verdict rests on, or else the last at which the lesion was seen."""
+        trend = self.lesion.verdict.trend
+        seen = [at for at in range(len(self.visits) - 1) if self._outlined(at)]
+        title, at, _ = reference(trend)
+        if at not in seen or not trend.volume_mm3:
+            if not seen:
+                return None
+            title, at = "Last seen", seen[-1]
+        elif title == "Baseline" and self.lesion.name in self.named[at]:
+            is_new = self.named[at][self.lesion.name].verdict.status is Status.NEW
+            title = "First seen" if is_new else title
+        first, *others = self._outlined(at)
+        return Moment(title, self.visits[at].date, first, tuple(others))
+
+    def readings(self) -> Iterator[Reading]:
+        """Yield the volume at each visit that has one, with the lesions that it now includes."""
+        trend, profile = self.lesion.verdict.trend, self.visits[-1].profile
+        change = reference(trend)[2]
+        names = {self.lesion.name, *self.lesion.verdict.includes}
+        for at, visit in enumerate(self.visits):
+            masses = [each for each in self._members(at) if each.verdict.merged_into not in names]
+            sizes = [each.size for each in masses if each.size and each.size.volume_mm3 is not None]
+            is_own = all(names.issuperset(each.verdict.includes) for each in masses)
+            if masses and is_own and len(sizes) == len(masses):
+                yield Reading(
+                    visit.date,
+                    sum(size.volume_mm3 or 0 for size in sizes),
+                    change.model if change else profile.model_for(sizes[0].method, self._organ),
+                    any(size.uncertain or size.doubtful for size in sizes),
+                )
+
+    @property
+    def _organ(self) -> str:
+        return self.lesion.site.meaning if self.lesion.site else ""
+
+    def _members(self, at: int) -> list[Lesion]:
+        names = (self.lesion.name, *self.lesion.verdict.includes)
+        return [self.named[at][name] for name in names if name in self.named[at]]
+
+    def _outlined(self, at: int) -> list[Lesion]:
+        return [each for each in self._members(at) if each.outline and each.outline.regions]
+
+
+def stories_of(report: Report) -> list[Story]:
+    """Return the story of each of the report's lesions."""
+    if report.visit is None:
+        return []
+    visits = (*report.before, report.visit)
+    named = [{each.name: each for each in visit.lesions} for visit in visits]
+    return [Story(lesion, visits, named) for lesion in report.visit.lesions]
+
+
+def reference(trend: Trend) -> tuple[str, int | None, Change | None]:
+    """Return the name, the visit and the change that a category is read from."""
+    if trend.category is Category.PD and trend.nadir_visit != trend.baseline_visit:
+        return "Nadir", trend.nadir_visit, trend.from_nadir
+    return "Baseline", trend.baseline_visit, trend.from_baseline
+
+
+def sums_of(report: Report) -> Iterator[Reading]:
+    """Yield the sum of volumes at each visit that has one."""
+    if not (report.visit and report.visit.verdict):
+        return
+    change = reference(report.visit.verdict.total)[2]
+    for visit in (*report.before, report.visit):
+        if visit.verdict and (volume_mm3 := visit.verdict.total.volume_mm3) is not None:
+            yield Reading(visit.date, volume_mm3, change.model if change else visit.profile.model)

@@ -1,0 +1,72 @@
+"""What the first page says of the visit as a whole."""
+
+from collections.abc import Iterator
+
+from dicomnode.core import summary, wording
+from dicomnode.core.change import Category
+from dicomnode.core.verdicts import VisitVerdict
+from dicomnode.followup.assessment import Report, Visit
+from dicomnode.results.findings import findings
+from dicomnode.results.pages import phrases
+from sr_templates import codes
+
+_MOST_NOTES = 24
+
+
+def describe(report: Report) -> dict[str, object]:
+    """Return the headline and its reason, the lines below it, and the notes."""
+    visit = report.visit
+    verdict = visit.verdict if visit else None
+    notes = visit.notes if visit else ()
+    tone, headline, reason = _headline(report)
+    rest = [*report.problems, *(note.text for note in notes if not note.code.is_headline)]
+    if (more := len(rest) - _MOST_NOTES) > 1:
+        rest[_MOST_NOTES:] = [f"{more:,} more notes are in the Structured Report."]
+    lines = _lines(visit, verdict) if visit and verdict else ()
+    model = (each.value for each in findings(report).evaluations if each.name == codes.ERROR_MODEL)
+    return {
+        "tone": tone,
+        "headline": headline,
+        "basis": "by volume" if verdict and verdict.total.category else "",
+        "reason": phrases.sentence(reason),
+        "alerts": [phrases.sentence(note.text) for note in notes if note.code.is_headline],
+        "lines": [(name, phrases.sentence(words)) for name, words in lines if words],
+        "model": phrases.sentence(str(next(model))) if verdict else "",
+        "notes": [phrases.sentence(each) for each in rest],
+    }
+
+
+def _headline(report: Report) -> tuple[str, str, str]:
+    if report.visit is None:
+        reason = "Nothing was measured, so this says nothing about the disease."
+        return Category.NE, "Could not evaluate", reason
+    if (verdict := report.visit.verdict) is None:
+        return "none", "No lesion outlined", "Nothing was measured at this visit."
+    if (category := verdict.total.category) is None:
+        return "none", "Baseline", verdict.reason
+    words = wording.category(category, borderline=verdict.total.borderline)
+    return category, words.capitalize(), verdict.reason
+
+
+def _lines(visit: Visit, verdict: VisitVerdict) -> Iterator[tuple[str, str]]:
+    total = verdict.total
+    dates = [f"This visit {visit.date}"]
+    if total.category:
+        earlier = {"baseline": verdict.baseline_visit, "nadir": total.nadir_visit}
+        dates += (f"{name} {visit.dates[at]}" for name, at in earlier.items() if at is not None)
+    yield "Dates", " · ".join(dates)
+    volume = "unknown" if total.volume_mm3 is None else wording.volume(total.volume_mm3)
+    yield "Volumetry", f"The sum of the baseline's lesions is {volume}."
+    for names, _, change in phrases.comparisons(total, visit.dates):
+        if names != "previous":
+            yield "", f"From {names.removesuffix(' = previous')}: {wording.change(change)}"
+    if total.doubling_time:
+        yield "", f"Doubling time: {wording.doubling_time(total.doubling_time)}"
+    yield "RECIST 1.1", _without("RECIST 1.1", summary.recist(verdict))
+    yield "Best so far", _without("Best response so far", summary.best_responses(verdict))
+
+
+def _without(opening: str, sentence: str | None) -> str:
+    """Drop the words that stand beside the line as its name."""
+    rest = (sentence or "").removeprefix(opening).lstrip(":, ")
+    return rest[:1].upper() + rest[1:]
