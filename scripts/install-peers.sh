@@ -14,8 +14,12 @@ give_up() {
 missing=""
 has dcmdump || missing="$missing dcmtk"
 has Orthanc || missing="$missing orthanc"
+[ -e /usr/share/orthanc/plugins/libOrthancDicomWeb.so ] || missing="$missing orthanc-dicomweb"
+has npm || missing="$missing npm"
+ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || missing="$missing postgresql"
 has dciodvfy || missing="$missing dicom3tools"
 [ -e /usr/share/java/pixelmed.jar ] || missing="$missing libpixelmed-java"
+has chromium || missing="$missing chromium"
 has java || missing="$missing default-jre-headless"
 [ -n "$missing" ] || exit 0
 

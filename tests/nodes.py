@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from dicomnode.archive.archive import DATABASE_NAME
@@ -35,8 +36,9 @@ def as_json(*arguments, status=0):
 class Node:
     """`dicomnode serve` in a process of its own, which keeps its port and data over restarts."""
 
-    def __init__(self, folder, *options, settle=0.5, pictures=False):
-        self.data = Path(folder) / "data"
+    def __init__(self, folder, *options, settle=0.5, pictures=False, data=None, database=None):
+        self.data, self.database = data or Path(folder) / "data", database
+        options = (*options, "--database", database) if database else options
         self.port = free_port()
         self.console_port = free_port()
         self.options = ["--settle", settle, "--console-port", self.console_port, *options]
@@ -59,7 +61,7 @@ class Node:
 
     def start(self):
         """Start, and return self once it listens."""
-        starts = self.log.count("Listening as")
+        starts = self.log.count("Ready.")
         arguments = ["serve", "--data", self.data, "--port", self.port, *self.options]
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
@@ -72,7 +74,7 @@ class Node:
 
         def listens():
             assert self.process.poll() is None, self.log
-            return self.log.count("Listening as") > starts
+            return self.log.count("Ready.") > starts
 
         wait_until(listens, 60, "the node to start")
         return self
@@ -104,11 +106,16 @@ class Node:
 
     def state(self):
         """Return what `dicomnode status` would show."""
-        database = Database(self.data / DATABASE_NAME)
-        try:
+        with self._tables() as database:
             return overview(database)
-        finally:
-            database.close()
+
+    def running_jobs(self):
+        """Count the jobs that some node has begun."""
+        with self._tables() as database, database.reading() as connection:
+            return connection.exec_driver_sql("SELECT count(*) FROM jobs WHERE running").scalar()
+
+    def _tables(self):
+        return closing(Database(self.database or self.data / DATABASE_NAME))
 
     def wait_until_idle(self, timeout=90):
         """Wait until nothing is left to index, assess or deliver."""

@@ -1,27 +1,42 @@
 """One data folder: its files and its tables."""
 
-from collections.abc import Callable
+import fcntl
+import hashlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from dicomnode.archive.cohort import Cohort
-from dicomnode.archive.database import Database
+from dicomnode.archive.database import Database, DatabaseError
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.index import Index, WatchingIndex
 from dicomnode.archive.jobs import Jobs
 from dicomnode.archive.ledger import Ledger
 from dicomnode.archive.measurements import Measurements
 from dicomnode.archive.outbox import Outbox
+from dicomnode.archive.roster import Roster
+from dicomnode.archive.site import check_pairing, copy_tables
 
 DATABASE_NAME = "archive.sqlite"
+_QUEUE_NAME = "queue.sqlite"
 
 
 class Archive:
     """Each process opens its own; threads may share one."""
 
-    def __init__(self, root: Path, on_arrival: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        on_arrival: Callable[[], None] = lambda: None,
+        database_url: str | None = None,
+        node_name: str = "",
+    ) -> None:
         self.root = root.resolve()
-        self.files = FileStore(self.root, on_arrival)
-        self.database = Database(self.root / DATABASE_NAME)
+        self._name = hashlib.sha256(node_name.encode()).hexdigest()[:12] if database_url else ""
+        self.files = FileStore(self.root, on_arrival, self._name)
+        self.database = Database(database_url or self.root / DATABASE_NAME)
+        self.queue_place = database_url or self.root / _QUEUE_NAME
+        self.roster = Roster(self.database)
         self.index = Index(self.database, self.files)
         self.measurements = Measurements(self.database, self.root)
         self.cohort = Cohort(self.database)
@@ -32,3 +47,31 @@ class Archive:
     def index_for(self, digest: str) -> WatchingIndex:
         """Return the index with which to measure an outline object."""
         return WatchingIndex(self.database, self.files, digest)
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against any other node on SQLite, and any of this name on PostgreSQL."""
+        with (self.root / f"lock{self._name}").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                who = "Another node of this name" if self._name else "Another node"
+                raise DatabaseError(f"{who} is using the data folder {self.root}.") from None
+            yield
+
+    def prepare(self) -> None:
+        """Upgrade the tables, check that they are this folder's, and clear up after a crash."""
+        self.database.migrate()
+        check_pairing(self.root, self.database)
+        self.files.sweep()
+
+    def move_tables(self, database_url: str) -> int:
+        """Copy the SQLite tables to PostgreSQL and set the file aside. Count the rows."""
+        with self.claimed(), closing(Database(database_url)) as target:
+            self.prepare()
+            rows = copy_tables(self.database, target)
+            self.database.close()
+            (self.root / DATABASE_NAME).rename(self.root / f"{DATABASE_NAME}.moved")
+            for queue in self.root.glob(f"{_QUEUE_NAME}*"):
+                queue.unlink()
+        return rows

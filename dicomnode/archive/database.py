@@ -1,26 +1,51 @@
-"""Open the database, and bring its tables up to date."""
+"""Open the database, SQLite or PostgreSQL, and bring its tables up to date."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, create_engine, event
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+_WRITERS_LOCK = 0x646E6F6465
+# A node that hangs inside a transaction must not stop the others for good.
+_SERVER_OPTIONS = "-c idle_in_transaction_session_timeout=60s"
 
 
 class DatabaseError(Exception):
     """The database cannot be used now. The message holds no patient data."""
 
 
-def sqlite_engine(path: Path, *, own_transactions: bool = True) -> Engine:
-    """Return an engine on a SQLite file that several processes share, with durable commits."""
-    path.touch(0o600)
+def check_url(text: str) -> str:
+    """Return the URL of a PostgreSQL database, or raise ValueError without quoting a password."""
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres") or not url.database:
+        raise ValueError("give postgresql://USER:PASSWORD@HOST/NAME, or nothing for SQLite")
+    return text
+
+
+def open_engine(place: Path | str, *, own_transactions: bool = True) -> Engine:
+    """Return an engine, with durable commits, on a SQLite file or a PostgreSQL URL."""
+    if isinstance(place, str):
+        return create_engine(
+            make_url(place).set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 10, "options": _SERVER_OPTIONS},
+            hide_parameters=True,
+            pool_pre_ping=True,
+            pool_size=3,
+            max_overflow=-1,
+        )
+    # Closing any descriptor of an open SQLite file would drop this process's locks on it.
+    if not place.exists():
+        place.touch(0o600)
     engine = create_engine(
-        URL.create("sqlite", database=str(path)),
+        URL.create("sqlite", database=str(place)),
         connect_args={"timeout": 60},
         hide_parameters=True,
         max_overflow=-1,
@@ -36,18 +61,26 @@ def sqlite_engine(path: Path, *, own_transactions: bool = True) -> Engine:
 
 
 class Database:
-    """Transactions on the node's tables."""
+    """Transactions on the node's tables. Both databases are used with one writer at a time."""
 
-    def __init__(self, path: Path) -> None:
-        self._engine = sqlite_engine(path)
+    def __init__(self, place: Path | str) -> None:
+        self.place = place
+        self._engine = open_engine(place)
+
+    @property
+    def is_shared(self) -> bool:
+        """Tell whether other nodes may be using it."""
+        return isinstance(self.place, str)
 
     def reading(self) -> AbstractContextManager[Connection]:
         """Begin a transaction that sees one state of the tables and waits for no writer."""
-        return self._transaction("BEGIN")
+        snapshot = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        return self._transaction(snapshot if self.is_shared else "BEGIN")
 
     def writing(self) -> AbstractContextManager[Connection]:
         """Begin a transaction that is the only one to write, and durable when it ends."""
-        return self._transaction("BEGIN IMMEDIATE")
+        lock = f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})"
+        return self._transaction(lock if self.is_shared else "BEGIN IMMEDIATE")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
@@ -56,7 +89,9 @@ class Database:
                 connection.exec_driver_sql(begin)
                 yield connection
         except DBAPIError as error:
-            raise DatabaseError(f"The database failed: {error.orig}.") from error
+            # PostgreSQL quotes the offending values from the second line on.
+            cause = str(error.orig).partition("\n")[0]
+            raise DatabaseError(f"The database failed: {cause}.") from error
 
     def migrate(self) -> None:
         """Create the tables, or upgrade them from any earlier version."""
@@ -69,15 +104,13 @@ class Database:
             try:
                 command.upgrade(settings, "head")
             except util.CommandError as error:
-                raise DatabaseError(
-                    "The data folder is from a newer version of dicomnode."
-                ) from error
+                raise DatabaseError("The tables are from a newer version of dicomnode.") from error
 
     def close(self) -> None:
         """Close all connections."""
         self._engine.dispose()
 
 
-def upsert(table: Table) -> sqlite.Insert:
-    """Return an INSERT that can be told what to do on a conflict."""
-    return sqlite.insert(table)
+def upsert(table: Table) -> postgresql.Insert:
+    """Return an INSERT that can be told what to do on a conflict. SQLite has the same syntax."""
+    return postgresql.insert(table)

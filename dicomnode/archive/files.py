@@ -19,13 +19,18 @@ from pathlib import Path, PurePath
 from typing import BinaryIO
 
 _PRIVATE = 0o700
-_DRAFT = ".dicomnode-draft"
 
 
 class FileStore:
-    """Received objects, named by their content, and results. Threads may share one store."""
+    """Received objects, named by their content, and results. Threads may share one store.
 
-    def __init__(self, root: Path, on_arrival: Callable[[], None] = lambda: None) -> None:
+    Nodes that share a folder each give a name of their own as the `writer`.
+    """
+
+    def __init__(
+        self, root: Path, on_arrival: Callable[[], None] = lambda: None, writer: str = ""
+    ) -> None:
+        self._draft_suffix = f".dicomnode-draft{writer}"
         self._on_arrival = on_arrival
         self._temporary = root / "tmp"
         self._inbox = root / "inbox"
@@ -106,8 +111,8 @@ class FileStore:
         return self._results / relative
 
     def sweep(self) -> None:
-        """Remove the half-written files that a crash left. Call it before anything is written."""
-        for draft in self._temporary.glob(f"*{_DRAFT}"):
+        """Remove the half-written files that this writer's crash left, before it writes any."""
+        for draft in self._temporary.glob(f"*{self._draft_suffix}"):
             draft.unlink()
 
     def _arrival(self, digest: str) -> Path:
@@ -124,7 +129,7 @@ class FileStore:
     @contextmanager
     def _draft(self) -> Iterator[tuple[BinaryIO, Callable[[Path], None]]]:
         """Yield a private temporary file, and the function that gives it its durable name."""
-        descriptor, name = tempfile.mkstemp(_DRAFT, dir=self._temporary)
+        descriptor, name = tempfile.mkstemp(self._draft_suffix, dir=self._temporary)
         draft = Path(name)
 
         def publish(place: Path) -> None:

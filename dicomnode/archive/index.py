@@ -160,7 +160,9 @@ def _note_arrivals(connection: Connection, new: Mapping[str, Header], now: float
         added = {name: studies.c[name] + count for name, count in counts.items()}
         arrival = upsert(studies).values(uid=uid, last_arrival=now, **study, **counts)
         connection.execute(
-            arrival.on_conflict_do_update(["uid"], set_={"last_arrival": now, **added})
+            arrival.on_conflict_do_update(
+                index_elements=["uid"], set_={"last_arrival": now, **added}
+            )
         )
     uids = {uid for h in new.values() if h.image for uid in (h.uid, h.series_uid, h.study_uid)}
     watching = select(watches.c.digest).where(watches.c.uid.in_(uids))

@@ -50,6 +50,12 @@ class Jobs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def request(self, *wanted: Job) -> None:
+        """Ask for jobs to be done now."""
+        with self._database.writing() as connection:
+            for job in wanted:
+                request(connection, job)
+
     def recover(self) -> None:
         """Make due at once whatever was queued, running or backing off when the node stopped."""
         unfinished = or_(jobs.c.queued, jobs.c.running, jobs.c.failures > 0)

@@ -121,7 +121,9 @@ class StoredMatchings:
         row = self._row | {"key": key, "answer": self._answers[key]}
         with self._database.writing() as connection:
             connection.execute(
-                upsert(matchings).values(row).on_conflict_do_update(["patient", "key"], set_=row)
+                upsert(matchings)
+                .values(row)
+                .on_conflict_do_update(index_elements=["patient", "key"], set_=row)
             )
 
     def forget_unused(self) -> None:

@@ -83,8 +83,6 @@ class Outbox:
 
         Tell whether they were issued. They are not unless the report has had just `after` results.
         """
-        for issued, data in made.items():
-            self._files.keep_result(_name(issued), data)
         context = {
             "patient": patient,
             "report_study_uid": report.study.uid,
@@ -98,6 +96,8 @@ class Outbox:
             )
             if connection.scalar(select(func.count()).where(*place)) != after:
                 return False
+            for issued, data in made.items():
+                self._files.keep_result(_name(issued), data)
             if any(each.kind is ResultKind.SR for each in made):
                 request(connection, Job(JobKind.DRAW, str(patient)))
             added = insert(results).returning(results.c.id)

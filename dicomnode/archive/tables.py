@@ -1,7 +1,7 @@
 """The tables. Change them only together with a migration; times are seconds since 1970.
 
-`objects`, `studies`, `outlines`, `watches`, `matchings` and `courses` can be made again from the
-files. The others cannot.
+`objects`, `studies`, `outlines`, `watches`, `matchings`, `courses`, `bars` and `terms` can be made
+again from the files. The others cannot.
 """
 
 from sqlalchemy import (
@@ -69,6 +69,12 @@ patients = Table(
     Column("patient_id", Text, nullable=False, unique=True),
     Column("held", Text),
 )
+Index(
+    "ix_patients_held",
+    patients.c.id,
+    sqlite_where=patients.c.held.is_not(None),
+    postgresql_where=patients.c.held.is_not(None),
+)
 
 # `changes` counts what has happened to an object's images, and `measured_at` is the count that
 # the measurement saw.
@@ -82,6 +88,13 @@ outlines = Table(
     Column("measured_by", Text),
     Column("measurement", LargeBinary),
     Column("failure", Text),
+)
+Index(
+    "ix_outlines_failure",
+    outlines.c.patient,
+    outlines.c.digest,
+    sqlite_where=outlines.c.failure.is_not(None),
+    postgresql_where=outlines.c.failure.is_not(None),
 )
 
 # The studies, series and images whose arrival changes an outline object's measurement.
@@ -152,16 +165,36 @@ deliveries = Table(
     Column("tried_at", Double),
 )
 
-# What the last assessment said of each course, for search, plots and export. `summary` is JSON.
+# What the last assessment said of each course. `summary` and `sheets` are JSON.
 courses = Table(
     "courses",
     metadata,
     Column("patient", ForeignKey("patients.id"), primary_key=True),
     Column("number", Integer, primary_key=True),
-    Column("search_id", Text, nullable=False, index=True),
-    Column("search_name", Text, nullable=False, index=True),
-    Column("summary", Text, nullable=False),
     Column("changed_at", Double, nullable=False, index=True),
+    Column("summary", Text, nullable=False),
+    Column("sheets", Text, nullable=False),
+)
+
+# A course's best change in whole percent. The index alone gives the shape of the waterfall.
+bars = Table(
+    "bars",
+    metadata,
+    Column("patient", ForeignKey("patients.id"), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("measure", Text, primary_key=True),
+    Column("percent", Integer, nullable=False),
+    Column("response", Text, nullable=False),
+    Index("ix_bars_measure", "measure", "percent", "response"),
+)
+
+# The words of IDs and names. As bytes, they sort alike under every collation.
+terms = Table(
+    "terms",
+    metadata,
+    Column("patient", ForeignKey("patients.id"), primary_key=True),
+    Column("term", LargeBinary, primary_key=True),
+    Index("ix_terms_term", "term", "patient"),
 )
 
 users = Table(
@@ -189,6 +222,16 @@ audit = Table(
     Column("action", Text, nullable=False),
     Column("patient_id", Text, index=True),
     Column("detail", Text, nullable=False),
+)
+
+# One row, which matches the file `site` in the data folder.
+site = Table("site", metadata, Column("id", Text, primary_key=True))
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("seen_at", Double, nullable=False),
 )
 
 jobs = Table(

@@ -11,7 +11,17 @@ from typing import Annotated
 import typer
 
 from dicomnode import __version__
-from dicomnode.cli import assess, calibrate, change, demo, measure, serve, status, thresholds
+from dicomnode.cli import (
+    assess,
+    calibrate,
+    change,
+    demo,
+    measure,
+    move_database,
+    serve,
+    status,
+    thresholds,
+)
 from dicomnode.cli.output import NOT_EVALUATED, print_error
 from dicomnode.core.change import ChangeError
 
@@ -25,6 +35,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(status.status)
+app.command()(move_database.move_database)
 app.command()(assess.assess)
 app.command()(measure.measure)
 app.command(context_settings=change.CONTEXT_SETTINGS)(change.change)

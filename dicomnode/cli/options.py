@@ -22,6 +22,10 @@ DataOption = Annotated[
     Path | None,
     typer.Option("--data", metavar="DIR", help="The data folder.  [default: dicomnode-data]"),
 ]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option("--database", metavar="URL", help="A PostgreSQL database.  [default: SQLite]"),
+]
 ProfileOption = Annotated[
     str | None,
     typer.Option(

@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from dicomnode.cli.options import ConfigOption, DataOption, ProfileOption, settings_from
+from dicomnode.cli.options import (
+    ConfigOption,
+    DatabaseOption,
+    DataOption,
+    ProfileOption,
+    settings_from,
+)
 from dicomnode.cli.output import fail
 
 
@@ -30,6 +36,11 @@ def serve(
     console_port: Annotated[
         int | None, typer.Option(metavar="N", help="The web console's port.  [default: 8080]")
     ] = None,
+    database: DatabaseOption = None,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(metavar="listener|worker", help="Be only that, beside other nodes."),
+    ] = None,
     profile: ProfileOption = None,
 ) -> None:
     """Receive scans and outlines over DICOM, and send results back."""
@@ -45,6 +56,8 @@ def serve(
         send_to=send_to,
         settle=settle,
         profile=profile,
+        database=database,
+        roles=role,
         console_port=console_port,
     )
     from dicomnode.console.server import serving
@@ -57,10 +70,12 @@ def serve(
         signal.signal(number, lambda *_: stop.set())
     try:
         with Node(settings) as node, serving(node):
-            log.info("Listening as %s on %s:%d.", settings.ae_title, settings.host, node.port)
+            if "listener" in settings.roles:
+                log.info("Listening as %s on %s:%d.", settings.ae_title, settings.host, node.port)
             kept = f"are kept in {node.archive.root / 'results'}"
             sent = f"go to {', '.join(settings.destinations)}, and {kept}"
             log.info("Results %s.", sent if settings.send_to else f"{kept}; --send-to sends them")
+            log.info("Ready.")
             stop.wait()
     except StartError as error:
         fail(str(error))

@@ -2,8 +2,9 @@
 
 import ipaddress
 import os
+import socket
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +16,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
+from dicomnode.archive.database import check_url
 from dicomnode.core.profile import DEFAULT_PROFILE, Profile
 from dicomnode.network.peer import Peer, check_ae_title
 from dicomnode.read.profiles import ConfigError, choose_profile, read_config
@@ -53,6 +55,15 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     profile: str = DEFAULT_PROFILE.name
     profiles: Annotated[dict[str, Any], NoDecode] = {}
     local_issuer: str = ""
+    database: Annotated[str, AfterValidator(check_url)] | None = None
+    roles: Annotated[
+        frozenset[Literal["listener", "worker"]],
+        NoDecode,
+        BeforeValidator(_listed),
+        Field(min_length=1),
+    ] = frozenset({"listener", "worker"})
+    name: str = ""
+    dead_after: Annotated[Seconds, Field(ge=1)] = 15.0
     pictures: bool = True
     console_host: str = "127.0.0.1"
     console_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
@@ -74,6 +85,17 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     def _choose_profile(self) -> Self:
         self._chosen_profile = choose_profile(self.profile, self.profiles)
         return self
+
+    @model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        if len(self.roles) == 1 and not self.database:
+            raise ValueError("a listener and a worker can run apart only on a PostgreSQL database")
+        return self
+
+    @property
+    def node_name(self) -> str:
+        """What tells this node from others on its database, and stays the same over restarts."""
+        return self.name or f"{socket.gethostname()}:{self.port}"
 
     @property
     def chosen_profile(self) -> Profile:

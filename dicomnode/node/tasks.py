@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from dicomnode.archive.archive import Archive
+from dicomnode.archive.jobs import Job, JobKind
 from dicomnode.archive.measurements import Unmeasured
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.catalogue import Catalogue
@@ -14,6 +15,7 @@ from dicomnode.followup.measured import MeasuredObject, measure_object
 from dicomnode.followup.readiness import ready_at
 from dicomnode.followup.scan import Scan
 from dicomnode.node.chart import Chart, chart_of
+from dicomnode.node.courses import courses_of
 from dicomnode.node.settings import Settings
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.header import Header, Kind
@@ -26,13 +28,18 @@ from dicomnode.results.summary import summarise
 _log = logging.getLogger(__name__)
 
 
+def open_archive(settings: Settings, on_arrival: Callable[[], None] = lambda: None) -> Archive:
+    """Open the archive that the settings name."""
+    return Archive(settings.data, on_arrival, settings.database, settings.node_name)
+
+
 class Tasks:
     """The work of one process on the archive."""
 
     def __init__(self, settings: Settings, on_issue: Callable[[], None] = lambda: None) -> None:
         self._on_issue = on_issue
         self.settings = settings
-        self.archive = Archive(settings.data)
+        self.archive = open_archive(settings)
 
     def index(self, digests: Sequence[str], problem: str | None = None) -> None:
         """Move arrivals into the index. Given a problem, record that instead of reading them."""
@@ -93,13 +100,14 @@ class Tasks:
                 waits.append(due_at)
             elif not self._issue(publish, patient, report, catalogue, chart.issued_for(report)):
                 return time.time()
-        archive.cohort.save(patient, chart.assessments)
+        archive.cohort.save(patient, courses_of(chart, archive.outbox.history(patient)))
         return min(waits, default=None)
 
     def draw(self, patient: int) -> float | None:
         """Issue the pages of each SR that has none yet. Return when to look again, if ever."""
         chart, catalogue = self.chart(patient)
         if chart is None:
+            self.archive.jobs.request(Job(JobKind.ASSESS, str(patient)))
             return time.time() + 1
         for report in reversed(chart.reports):
             if not self._issue(summarise, patient, report, catalogue, chart.issued_for(report)):

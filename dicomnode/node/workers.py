@@ -76,6 +76,9 @@ class Workers:
         for place in range(count):
             self._idle.put(place)
 
+    def __len__(self) -> int:
+        return len(self._all)
+
     def run(
         self,
         task: Callable[Concatenate[Tasks, _Arguments], _Answer],

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from dbos import DBOS, SetEnqueueOptions
 
-from dicomnode.archive.database import sqlite_engine
+from dicomnode.archive.database import open_engine
 from dicomnode.archive.jobs import Job, JobKind
 
-# By default DBOS derives these from the code and the run, and then strands unfinished jobs.
+# By default DBOS derives this from the code, and then strands the jobs of other versions.
 _APPLICATION_VERSION = "1"
-_EXECUTOR_ID = "node"
 _POLL_S = 0.5
 _WAKE_AFTER_S = (0.01, 0.06)
 _FORGET_AT_ONCE = 500
@@ -48,19 +47,24 @@ class Workflows:
     """A queue for each kind of job, so that a PACS that is away holds up no patient."""
 
     def __init__(
-        self, folder: Path, concurrency: Mapping[JobKind, int], perform: Callable[[Job], None]
+        self,
+        place: Path | str,
+        node_name: str,
+        concurrency: Mapping[JobKind, int],
+        perform: Callable[[Job], None],
     ) -> None:
         global _perform
         _perform = perform
-        engine = sqlite_engine(folder / "queue.sqlite", own_transactions=False)
+        engine = open_engine(place, own_transactions=False)
         DBOS(
             config={
                 "name": "dicomnode",
                 "system_database_url": str(engine.url),
                 "system_database_engine": engine,
                 "application_version": _APPLICATION_VERSION,
-                "executor_id": _EXECUTOR_ID,
-                "log_level": "ERROR",
+                "executor_id": node_name if isinstance(place, str) else "node",
+                "use_listen_notify": False,
+                "log_level": "CRITICAL",
             }
         )
         DBOS.launch()
@@ -81,6 +85,10 @@ class Workflows:
         with SetEnqueueOptions(queue_partition_key=job.subject):
             self._queues[job.kind].enqueue(_workflow, job.kind.value, job.subject)
         _wake(job.kind.value)
+
+    def take_over(self, node_name: str) -> None:
+        """Put back on the queues what another node was running."""
+        DBOS.recover_workflows([node_name])
 
     def forget_finished(self) -> None:
         """Drop the record of finished jobs, which the node's own tables make needless."""

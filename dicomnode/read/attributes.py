@@ -89,11 +89,11 @@ def text(dataset: Dataset, keyword: str) -> str:
     """Return text without its padding; several values are joined by backslashes."""
     found = value(dataset, keyword)
     if found is None or isinstance(found, str):
-        return (found or "").strip(" \0")
+        return (found or "").replace("\0", " ").strip()
     if isinstance(found, bytes | DicomSequence):
         raise UnreadableError(f"{attribute_name(keyword)} is not text.")
     with decoding(keyword):  # names are decoded only when they are used
-        return "\\".join(map(str, _each(found))).strip(" \0")
+        return "\\".join(map(str, _each(found))).replace("\0", " ").strip()
 
 
 def numbers(dataset: Dataset, keyword: str, count: int | None = None) -> tuple[float, ...]:

@@ -2,6 +2,7 @@ import pytest
 
 from tests.nodes import Node
 from tests.peers import dicom_files
+from tests.postgres import Postgres
 
 
 @pytest.fixture
@@ -16,3 +17,9 @@ def node(tmp_path, orthanc):
 def brains(data):
     """The files of two real patients with two visits each."""
     return dicom_files([data / "brain-tumour-pairs"])
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server

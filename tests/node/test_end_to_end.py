@@ -149,7 +149,7 @@ def test_results_follow_a_mended_address(tmp_path, orthanc, brains):
     with Node(tmp_path, "--send-to", nowhere.address) as node:
         storescu(node.port, brains)
         wait_until(lambda: node.state().undelivered == 8, what="the results")
-    node.options[-1] = orthanc.address
+    node.options[node.options.index(nowhere.address)] = orthanc.address
     with node:
         node.wait_until_idle()
     assert_brains_reported(orthanc)

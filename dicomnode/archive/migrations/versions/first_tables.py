@@ -32,6 +32,12 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_jobs_due_at"), "jobs", ["due_at"], unique=False)
     op.create_table(
+        "nodes",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_nodes")),
+    )
+    op.create_table(
         "objects",
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("uid", sa.Text(), nullable=False),
@@ -62,6 +68,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_patients")),
         sa.UniqueConstraint("patient_id", name=op.f("uq_patients_patient_id")),
     )
+    op.create_index(
+        "ix_patients_held",
+        "patients",
+        ["id"],
+        unique=False,
+        sqlite_where=sa.text("held IS NOT NULL"),
+        postgresql_where=sa.text("held IS NOT NULL"),
+    )
+    op.create_table(
+        "site",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_site")),
+    )
     op.create_table(
         "studies",
         sa.Column("uid", sa.Text(), nullable=False),
@@ -84,6 +103,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_users")),
     )
     op.create_table(
+        "bars",
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("measure", sa.Text(), nullable=False),
+        sa.Column("percent", sa.Integer(), nullable=False),
+        sa.Column("response", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_bars_patient")),
+        sa.PrimaryKeyConstraint("patient", "number", "measure", name=op.f("pk_bars")),
+    )
+    op.create_index("ix_bars_measure", "bars", ["measure", "percent", "response"], unique=False)
+    op.create_table(
         "corrections",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("patient", sa.Integer(), nullable=False),
@@ -98,16 +128,13 @@ def upgrade() -> None:
         "courses",
         sa.Column("patient", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
-        sa.Column("search_id", sa.Text(), nullable=False),
-        sa.Column("search_name", sa.Text(), nullable=False),
-        sa.Column("summary", sa.Text(), nullable=False),
         sa.Column("changed_at", sa.Double(), nullable=False),
+        sa.Column("summary", sa.Text(), nullable=False),
+        sa.Column("sheets", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_courses_patient")),
         sa.PrimaryKeyConstraint("patient", "number", name=op.f("pk_courses")),
     )
     op.create_index(op.f("ix_courses_changed_at"), "courses", ["changed_at"], unique=False)
-    op.create_index(op.f("ix_courses_search_id"), "courses", ["search_id"], unique=False)
-    op.create_index(op.f("ix_courses_search_name"), "courses", ["search_name"], unique=False)
     op.create_table(
         "identities",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -141,6 +168,14 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_outlines_patient")),
         sa.PrimaryKeyConstraint("digest", name=op.f("pk_outlines")),
     )
+    op.create_index(
+        "ix_outlines_failure",
+        "outlines",
+        ["patient", "digest"],
+        unique=False,
+        sqlite_where=sa.text("failure IS NOT NULL"),
+        postgresql_where=sa.text("failure IS NOT NULL"),
+    )
     op.create_index(op.f("ix_outlines_patient"), "outlines", ["patient"], unique=False)
     op.create_table(
         "results",
@@ -171,6 +206,14 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["user_name"], ["users.name"], name=op.f("fk_sessions_user_name")),
         sa.PrimaryKeyConstraint("token_hash", name=op.f("pk_sessions")),
     )
+    op.create_table(
+        "terms",
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("term", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_terms_patient")),
+        sa.PrimaryKeyConstraint("patient", "term", name=op.f("pk_terms")),
+    )
+    op.create_index("ix_terms_term", "terms", ["term", "patient"], unique=False)
     op.create_table(
         "deliveries",
         sa.Column("result", sa.Integer(), nullable=False),

@@ -1,0 +1,86 @@
+"""Carry due jobs from the archive's table to the queues, and record how they end."""
+
+import logging
+import threading
+import time
+
+from dicomnode.archive.database import DatabaseError
+from dicomnode.archive.jobs import Job
+from dicomnode.node.logs import describe
+from dicomnode.node.work import WORK, Means
+from dicomnode.node.workflows import Workflows
+
+_log = logging.getLogger(__name__)
+_IDLE_S = 2.0
+_SHARED_IDLE_S = 0.2  # no one wakes a node for the jobs that another asks for
+_FORGET_EVERY_S = 60.0
+
+
+class Dispatcher:
+    """Runs jobs from the moment it is made until it is closed."""
+
+    def __init__(self, means: Means, wake: threading.Event) -> None:
+        self._means, self._wake = means, wake
+        self._jobs = means.archive.jobs
+        self._closed = False
+        self._out_of_step = True
+        self._forgot_at = time.monotonic()
+        self._silent_since: dict[tuple[str, float], float] = {}
+        at_once = {kind: work.at_once(means) for kind, work in WORK.items()}
+        archive, name = means.archive, means.settings.node_name
+        self._workflows = Workflows(archive.queue_place, name, at_once, self._perform)
+
+    def close(self) -> None:
+        """Take no more jobs. Those that are cut off run again at the next start."""
+        self._closed = True
+        self._workflows.close()
+
+    def dispatch(self) -> float:
+        """Queue what is due, and return the seconds until something else may be."""
+        if self._out_of_step:
+            self._jobs.recover()
+            self._out_of_step = False
+        due_at = self._jobs.next_due()
+        if due_at is not None and due_at <= time.time():
+            try:
+                for job in self._jobs.claim():
+                    self._workflows.enqueue(job)
+            except Exception:
+                self._out_of_step = True
+                raise
+            return 0.0
+        if time.monotonic() - self._forgot_at > _FORGET_EVERY_S:
+            self._forgot_at = time.monotonic()
+            self._workflows.forget_finished()
+        idle_s = _SHARED_IDLE_S if self._means.archive.database.is_shared else _IDLE_S
+        return idle_s if due_at is None else min(due_at - time.time(), idle_s)
+
+    def watch_others(self) -> float:
+        """Say that this node lives, and take over the jobs of any that has fallen silent."""
+        settings, archive = self._means.settings, self._means.archive
+        # Silence is timed by this machine's clock alone, as the others' may differ.
+        now, beats = time.monotonic(), archive.roster.beat(settings.node_name).items()
+        self._silent_since = {beat: self._silent_since.get(beat, now) for beat in beats}
+        for (name, seen_at), since in self._silent_since.items():
+            if now - since > settings.dead_after:
+                _log.warning("Node %s has fallen silent, so its jobs are taken over.", name)
+                self._workflows.take_over(name)
+                self._jobs.recover()
+                archive.roster.strike(name, seen_at)
+                self._wake.set()
+        return settings.dead_after / 5
+
+    def _perform(self, job: Job) -> None:
+        jobs = self._jobs
+        try:
+            jobs.begin(job)
+            try:
+                again_at = WORK[job.kind].do(self._means, job.subject)
+            except Exception as error:
+                if not self._closed and jobs.fail(job, cause := describe(error)):
+                    _log.warning("Job '%s %s' will be retried: %s", job.kind, job.subject, cause)
+            else:
+                jobs.finish(job, again_at)
+        except DatabaseError:
+            self._out_of_step = True  # the table could not be told, as on a full disk
+        self._wake.set()

@@ -1,0 +1,59 @@
+"""What each kind of job does. Network work runs in the node's process, and the rest in workers."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from dicomnode.archive.archive import Archive
+from dicomnode.archive.jobs import JobKind
+from dicomnode.node.delivery import deliver
+from dicomnode.node.settings import Settings
+from dicomnode.node.tasks import Tasks
+from dicomnode.node.workers import WorkerLostError, Workers
+
+
+@dataclass(frozen=True, slots=True)
+class Means:
+    """What jobs work with."""
+
+    settings: Settings
+    archive: Archive
+    workers: Workers
+    painters: Workers
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """`do` takes a job's subject and returns when to run it again, if ever. Raising means retry."""
+
+    do: Callable[[Means, str], float | None]
+    at_once: Callable[[Means], int]
+
+
+def _measure(archive: Archive, workers: Workers, patient: int) -> None:
+    for outline in archive.measurements.unmeasured(patient):
+        try:
+            workers.run(Tasks.measure, outline)
+        except WorkerLostError as error:
+            workers.run(Tasks.measure, outline, f"The worker that measured it {error}.")
+
+
+def _assess(means: Means, patient: str) -> float | None:
+    _measure(means.archive, means.workers, int(patient))
+    return means.workers.run(Tasks.report, int(patient))
+
+
+def _draw(means: Means, patient: str) -> float | None:
+    return means.painters.run(Tasks.draw, int(patient)) if means.settings.pictures else None
+
+
+def _deliver(means: Means, destination: str) -> float | None:
+    if peer := means.settings.destinations.get(destination):
+        deliver(means.archive.outbox, peer, means.settings.ae_title)
+    return None
+
+
+WORK: Mapping[JobKind, Work] = {
+    JobKind.ASSESS: Work(_assess, lambda means: len(means.workers)),
+    JobKind.DRAW: Work(_draw, lambda means: len(means.painters)),
+    JobKind.DELIVER: Work(_deliver, lambda means: len(means.settings.destinations) + 1),
+}
