@@ -68,6 +68,8 @@ def _textbook(stacks, points_mm):
     method.SetMetricAsMattesMutualInformation(50)
     method.SetMetricSamplingStrategy(method.RANDOM)
     method.SetMetricSamplingPercentage(0.01, seed=1)
+    method.SetMetricUseFixedImageGradientFilter(False)
+    method.SetMetricUseMovingImageGradientFilter(False)
     method.SetInterpolator(sitk.sitkLinear)
     method.SetOptimizerAsGradientDescent(1.0, 100, 1e-6, 10)
     method.SetOptimizerScalesFromPhysicalShift()
