@@ -38,6 +38,17 @@ _ANATOMY = _words(r"""
     canal vertebra\w* disc rib sternum clavicle scapula humerus femur femoral hip pelvis sacrum
     skull nerve plexus psoas diaphragm mediastinum thymus cyst implant
 """)
+_ORGANS = {
+    "liver": _words("liver hepatic hcc"),
+    "lung": _words("lung pulmonary [rl][ul]l rml"),
+    "brain": _words("brain cerebral cerebellar"),
+    "kidney": _words("kidney renal"),
+    "pancreas": _words("pancreas pancreatic"),
+    "spleen": _words("spleen splenic"),
+    "adrenal": _words("adrenal"),
+    "breast": _words("breast"),
+    "bone": _words(r"bone osseous rib vertebra\w*"),
+}
 _ARITHMETIC = re.compile(r"\+\s*\d|\bminus\b|\bsub\b|\bwithout\b")
 _LESS_GTV = re.compile(r"(.+?)\s*-\s*i?gtv")
 _LESION_CODES = {"52988006", "108369006", "4147007", "27925004", "86049000", "14799000"}
@@ -73,6 +84,20 @@ def kind_of(description: Description) -> LesionKind:
     if coded or _TUMOUR.search(label) or ((by_default or abnormal) and not _ANATOMY.search(label)):
         return LesionKind.NODE if _NODE.search(_meaning(description.site)) else LesionKind.LESION
     return LesionKind.OTHER
+
+
+def organ_of(description: Description) -> str:
+    """Return the organ of a lesion, by its site or else its label. It is empty if unknown.
+
+    >>> [organ_of(Description(1, label)) for label in ("Hepatic met 2", "RUL nodule", "GTV")]
+    ['liver', 'lung', '']
+    """
+    site = _meaning(description.site)
+    for words in (site, _spaced(description.label)):
+        for organ, pattern in _ORGANS.items():
+            if pattern.search(words):
+                return organ
+    return "" if description.site is None or description.site.value in _ABNORMAL_CODES else site
 
 
 def _is_derived_roi(label: str) -> bool:
