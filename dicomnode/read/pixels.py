@@ -5,34 +5,22 @@ from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
-from openjpeg.utils import get_parameters
 from pydicom import uid
-from pydicom.encaps import encapsulate, get_frame
-from pydicom.pixels.decoders.base import get_decoder
-from pydicom.pixels.utils import _get_jpg_parameters
+from pydicom.encaps import get_frame
 
 from dicomnode.imaging.volume import Values, Volume
 from dicomnode.read.attributes import hint, items, numbers, whole_number
+from dicomnode.read.codecs import ANY_JPEG, decode_jpeg, decode_rle, not_supported
 from dicomnode.read.errors import UnreadableError, attribute_name, decoding, failing_alone
 from dicomnode.read.file import open_dicom
 from dicomnode.read.frames import FrameAttributes, frame_shape, frames_of
-from dicomnode.read.masks import _END_OF_IMAGE, _PLUGINS, _bare_lossless, _run_length
 from dicomnode.read.stack import Stack
 
 Stored = NDArray[np.integer]
-
-_CODECS: dict[str, str] = {
-    **_PLUGINS,
-    uid.JPEGBaseline8Bit: "pillow",
-    uid.JPEGExtended12Bit: "pillow",
-    uid.JPEGLSNearLossless: "pyjpegls",
-    uid.JPEG2000: "pylibjpeg",
-    uid.HTJ2K: "pylibjpeg",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,8 +71,8 @@ def _layout(path: Path) -> _Layout:
         file.read_bulk()
         dataset, syntax = file.dataset, file.transfer_syntax
         length, _ = file.seek_pixel_data()
-        if length is None and syntax not in (uid.RLELossless, *_CODECS):
-            raise _not_supported()
+        if length is None and syntax not in (uid.RLELossless, *ANY_JPEG):
+            raise not_supported()
         if hint(dataset, "SamplesPerPixel") not in (None, 1):
             raise UnreadableError(f"{attribute_name('SamplesPerPixel')} must be 1.")
         if items(dataset, "ModalityLUTSequence"):
@@ -120,13 +108,6 @@ def _rescale(frame: FrameAttributes) -> tuple[float, float]:
     return slope, intercept
 
 
-def _not_supported() -> UnreadableError:
-    return UnreadableError(
-        f"{attribute_name('TransferSyntaxUID')} names a compression that cannot be decoded. "
-        "Send the images uncompressed or losslessly compressed."
-    )
-
-
 def _native(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
     size = layout.shape[0] * layout.shape[1] * layout.bits // 8
     stream.seek(frame * size, 1)
@@ -137,39 +118,8 @@ def _native(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
 def _compressed(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
     data = get_frame(stream, frame, number_of_frames=len(layout.rescales))
     if layout.syntax == uid.RLELossless:
-        return _run_length(data, layout.shape, layout.bits)
-    codec = _CODECS[layout.syntax]
-    # The codecs take the size from the code stream, so it is checked before they see it.
-    if codec == "pylibjpeg":
-        stated = get_parameters(data)
-        size = (stated["rows"], stated["columns"], stated["samples_per_pixel"])
-    else:
-        data = _bare_lossless(data) if codec == "gdcm" else data
-        stated = _get_jpg_parameters(data)
-        size = (stated["height"], stated["width"], stated["components"])
-    precision = int(stated["precision"])
-    if codec == "pillow" and precision != 8:
-        raise _not_supported()
-    least = 8 if codec == "gdcm" else 1
-    if (
-        size != (*layout.shape, 1)
-        or _END_OF_IMAGE not in data[-16:]
-        or not least <= precision <= 16
-    ):
-        raise ValueError
-    options: dict[str, Any] = {
-        "decoding_plugin": codec,
-        "rows": layout.shape[0],
-        "columns": layout.shape[1],
-        "number_of_frames": 1,
-        "samples_per_pixel": 1,
-        "photometric_interpretation": "MONOCHROME2",
-        "pixel_representation": int(layout.signed),
-        "bits_allocated": 8 if precision <= 8 else 16,
-        "bits_stored": precision,
-    }
-    stored: Stored = get_decoder(layout.syntax).as_array(encapsulate([data]), **options)[0]
-    return stored
+        return decode_rle(data, layout.shape, layout.bits)
+    return decode_jpeg(data, layout.syntax, layout.shape, 16, signed=layout.signed)
 
 
 def _significant(stored: Stored, layout: _Layout) -> Stored:

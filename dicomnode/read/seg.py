@@ -13,10 +13,11 @@ from dicomnode.core.notes import Note, NoteCode
 from dicomnode.imaging.grid import Lattice, Point, as_point
 from dicomnode.imaging.region import Patch
 from dicomnode.read.attributes import code, hint, items, length_hint, missing, text, whole_number
+from dicomnode.read.codecs import Mask, Shape
 from dicomnode.read.errors import MOST_KEPT_BYTES, UnreadableError, attribute_name
 from dicomnode.read.file import DicomFile
 from dicomnode.read.frames import FrameAttributes, frame_shape, frames_of
-from dicomnode.read.masks import Mask, Shape, marked_frames
+from dicomnode.read.masks import marked_frames
 from dicomnode.read.outlines import Description, Drawing, Reference, Trace, Traced, Wanted
 from dicomnode.read.references import algorithm_of, describe_all, producer_of, references_in
 from dicomnode.read.stack import Stack
