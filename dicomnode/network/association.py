@@ -40,7 +40,10 @@ from dicomnode.network.elements import (
     decode_command,
     encode_command,
 )
+from dicomnode.network.tls import explain
 
+CONNECT_TIMEOUT_S = 10.0
+TIMEOUT_S = 60.0
 MAX_PDU_BYTES = 1 << 20
 _MAX_COMMAND_BYTES = 1 << 14
 _READ_AHEAD_BYTES = 1 << 20
@@ -129,7 +132,7 @@ class _Wire(AssociationSocket):
     def _broken(self, error: OSError) -> Broken:
         if isinstance(error, TimeoutError):
             return Broken(f"timed out after {self._connection.gettimeout():g} s")
-        return Broken(f"the connection was lost ({error.strerror})")
+        return Broken(f"the connection was lost ({explain(error)})")
 
 
 class _UpperLayer(DULServiceProvider):

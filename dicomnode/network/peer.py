@@ -1,11 +1,17 @@
 """Where a DICOM peer is, and what it is called."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
+
+from dicomnode.network.tls import Tls
 
 _ADDRESS = re.compile(
     r"(?P<ae_title>.*)@(?:\[(?P<ipv6>[\w:.%]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,9})", re.DOTALL
+)
+_URL = re.compile(
+    r"(?P<origin>https?://(?:\[[0-9a-f:.]+\]|[\w.-]+)(?::(?P<port>[0-9]{1,5}))?)(/[^\s?#]*)?",
+    re.ASCII | re.IGNORECASE,
 )
 
 
@@ -30,6 +36,7 @@ class Peer:
     ae_title: str
     host: str
     port: int
+    tls: Tls | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ae_title", check_ae_title(self.ae_title))
@@ -51,3 +58,44 @@ class Peer:
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.ae_title}@{host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class WebPeer:
+    """A DICOMweb service that the node may call. `url` is what comes before ``/studies``."""
+
+    url: str
+    tls: Tls | None = field(default=None, repr=False)
+    authorization: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        match = _URL.fullmatch(self.url)
+        if match is None or not 1 <= int(match["port"] or 1) <= 65535:
+            # The text is not quoted, as it may hold a password.
+            raise ValueError(
+                "a DICOMweb URL is like https://pacs:8042/dicom-web, with no credentials or query"
+            )
+        url = match["origin"].lower() + self.url[match.end("origin") :].rstrip("/")
+        object.__setattr__(self, "url", url)
+
+    @property
+    def origin(self) -> str:
+        """The scheme, host and port."""
+        return "/".join(self.url.split("/")[:3])
+
+    @property
+    def is_secure(self) -> bool:
+        """Tell whether it is called over TLS."""
+        return self.url.startswith("https:")
+
+    def __str__(self) -> str:
+        return self.url
+
+
+def parse_address(text: str) -> Peer | WebPeer:
+    """Read ``AE@HOST:PORT`` or a DICOMweb URL.
+
+    >>> parse_address("https://PACS:8042/dicom-web/")
+    WebPeer(url='https://pacs:8042/dicom-web')
+    """
+    return WebPeer(text) if "://" in text else Peer.parse(text)

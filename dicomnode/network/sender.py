@@ -1,8 +1,6 @@
 """Send files to a peer, and say of each whether to be content, try again or ask a person."""
 
-import socket
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -16,16 +14,15 @@ from pydicom.uid import (
     ImplicitVRLittleEndian,
 )
 from pynetdicom.dsutils import encode, split_dataset
-from pynetdicom.pdu_primitives import A_ASSOCIATE
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
-from dicomnode.network.association import Broken, Outgoing
+from dicomnode.network.association import TIMEOUT_S, Broken, Outgoing
+from dicomnode.network.calling import associate
 from dicomnode.network.contexts import VERIFICATION
-from dicomnode.network.peer import Peer, check_ae_title
-
-CONNECT_TIMEOUT_S = 10.0
-TIMEOUT_S = 60.0
+from dicomnode.network.elements import IMPLEMENTATION_UID
+from dicomnode.network.peer import Peer, WebPeer
+from dicomnode.network.web import describe_status, session
 
 _MAX_CONTEXTS = 128  # PS3.8 9.3.2.2: their IDs are the odd numbers up to 255
 _LITTLE_ENDIAN = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
@@ -33,7 +30,6 @@ _LITTLE_ENDIAN = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
 _DUPLICATE = 0x0111
 _RESOURCE_LIMITATION = 0x0213
 _OUT_OF_RESOURCES = range(0xA700, 0xA800)
-_PERMANENT = 1  # PS3.8 9.3.4
 
 
 class Verdict(Enum):
@@ -76,7 +72,8 @@ def send(
     offers = _fit_offers(items)
     if offers:
         try:
-            with _associate(peer, offers, ae_title, timeout_s) as association:
+            proposed = [build_context(*offer) for offer in offers]
+            with associate(peer, proposed, ae_title=ae_title, timeout_s=timeout_s) as association:
                 accepted = {
                     (context.abstract_syntax, context.transfer_syntax[0]): context
                     for context in association.accepted_contexts
@@ -92,11 +89,13 @@ def send(
     return cast(list[Outcome], items)
 
 
-def echo(peer: Peer, *, ae_title: str, timeout_s: float = TIMEOUT_S) -> Outcome:
+def echo(peer: Peer | WebPeer, *, ae_title: str, timeout_s: float = TIMEOUT_S) -> Outcome:
     """Ask whether `peer` is there. The verdict is STORED if it answers with Success."""
-    offers = [(VERIFICATION, syntax) for syntax in _LITTLE_ENDIAN]
+    proposed = [build_context(VERIFICATION, syntax) for syntax in _LITTLE_ENDIAN]
     try:
-        with _associate(peer, offers, ae_title, timeout_s) as association:
+        if isinstance(peer, WebPeer):
+            return _search_for_nothing(peer, timeout_s)
+        with associate(peer, proposed, ae_title=ae_title, timeout_s=timeout_s) as association:
             if not association.is_established:
                 return Outcome(Verdict.REFUSED, "the peer does not accept C-ECHO")
             status = association.send_c_echo().get("Status")
@@ -105,6 +104,20 @@ def echo(peer: Peer, *, ae_title: str, timeout_s: float = TIMEOUT_S) -> Outcome:
             return _judge(status)
     except Broken as error:
         return Outcome(Verdict.RETRY, str(error))
+
+
+def _search_for_nothing(peer: WebPeer, timeout_s: float) -> Outcome:
+    """DICOMweb has no echo. A search for a study that cannot exist costs little, and names no one."""
+    query = {"StudyInstanceUID": IMPLEMENTATION_UID, "limit": "1"}
+    accept = {"Accept": "application/dicom+json"}
+    with (
+        session(peer, timeout_s) as http,
+        http.get(f"{peer.url}/studies", params=query, headers=accept, stream=True) as answer,
+    ):
+        if answer.status_code == 405:
+            return Outcome(Verdict.REFUSED, "the peer answers, but does not offer searches")
+        answer.raise_for_status()
+        return Outcome(Verdict.STORED, describe_status(answer.status_code))
 
 
 def _inspect(path: Path) -> _File | Outcome:
@@ -137,43 +150,6 @@ def _fit_offers(items: list[_File | Outcome]) -> list[tuple[UID, UID]]:
             else:
                 items[index] = Outcome(Verdict.RETRY, "too many kinds of object for one sending")
     return list(offers)
-
-
-@contextmanager
-def _associate(
-    peer: Peer, offers: list[tuple[UID, UID]], ae_title: str, timeout_s: float
-) -> Iterator[Outgoing]:
-    """Yield a negotiated association, perhaps with no accepted context. Faults raise `Broken`."""
-    ae_title = check_ae_title(ae_title)
-    try:
-        connection = socket.create_connection(
-            (peer.host, peer.port), min(CONNECT_TIMEOUT_S, timeout_s)
-        )
-    except (OSError, UnicodeError) as error:  # the latter for an impossible host name
-        raise Broken(f"cannot connect ({getattr(error, 'strerror', None) or error})") from error
-    try:
-        connection.settimeout(timeout_s)
-        with connection, Outgoing(connection, ae_title) as association:
-            association.propose(peer.ae_title, [build_context(*offer) for offer in offers])
-            if association.is_rejected:
-                answer = cast(A_ASSOCIATE, association.acceptor.primitive)
-                raise Broken(_explain_rejection(answer, peer, ae_title))
-            yield association
-            with suppress(Broken):  # every status is in, so a poor farewell changes nothing
-                association.release()
-    except OSError as error:  # such as a file that went away
-        raise Broken(f"sending failed ({error.strerror})") from error
-    except (ValueError, TypeError) as error:  # pynetdicom's objection to a value from the peer
-        raise Broken("the peer's answer is malformed") from error
-
-
-def _explain_rejection(answer: A_ASSOCIATE, peer: Peer, ae_title: str) -> str:
-    if answer.result != _PERMANENT:
-        return f"the peer rejected the association for now ({answer.reason_str})"
-    return (
-        f"the peer rejected the association permanently ({answer.reason_str}): its administrator "
-        f"should check that it is called {peer.ae_title} and allows calls from {ae_title}"
-    )
 
 
 def _store(association: Outgoing, file: _File, context: PresentationContext | None) -> Outcome:

@@ -3,8 +3,8 @@
 import logging
 
 from dicomnode.archive.outbox import DeliveryState, Outbox
-from dicomnode.network.peer import Peer
 from dicomnode.network.sender import Verdict, echo, send
+from dicomnode.node.peers import KnownPeer
 
 _log = logging.getLogger(__name__)
 _AT_ONCE = 50
@@ -15,13 +15,15 @@ _STATES = {
 }
 
 
-def deliver(outbox: Outbox, peer: Peer, ae_title: str) -> None:
+def deliver(outbox: Outbox, destination: KnownPeer, ae_title: str) -> None:
     """Send oldest first, and park what is refused. Raise ConnectionError to be tried again."""
-    after, trouble = 0, None
-    while parcels := outbox.pending(str(peer), after, _AT_ONCE):
+    after, trouble, peer = 0, None, destination.address
+    while parcels := outbox.pending(destination.name, after, _AT_ONCE):
         outcomes = send(peer, [parcel.path for parcel in parcels], ae_title=ae_title)
         tries = list(zip(parcels, outcomes, strict=True))
-        outbox.record(str(peer), {p.result: (_STATES[o.verdict], o.detail) for p, o in tries})
+        outbox.record(
+            destination.name, {p.result: (_STATES[o.verdict], o.detail) for p, o in tries}
+        )
         for parcel, outcome in tries:
             what = f"{parcel.issued.kind.upper()} {parcel.issued.uid}"
             if outcome.verdict is Verdict.STORED:

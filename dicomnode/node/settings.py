@@ -18,7 +18,9 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 
 from dicomnode.archive.database import check_url
 from dicomnode.core.profile import DEFAULT_PROFILE, Profile
-from dicomnode.network.peer import Peer, check_ae_title
+from dicomnode.followup.issued import ResultKind
+from dicomnode.network.peer import check_ae_title
+from dicomnode.node.peers import Address, KnownPeer, PeerTable, TlsTable, Token
 from dicomnode.read.profiles import ConfigError, choose_profile, read_config
 
 
@@ -30,10 +32,6 @@ def _listed(found: object) -> object:
     if isinstance(found, str):
         return [part.strip() for part in found.split(",") if part.strip()]
     return found
-
-
-def _peer(found: object) -> object:
-    return found if isinstance(found, Peer) else Peer.parse(str(found))
 
 
 AeTitle = Annotated[str, AfterValidator(check_ae_title)]
@@ -48,9 +46,14 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     port: Annotated[int, Field(ge=0, le=65_535)] = 11112
     ae_title: AeTitle = "DICOMNODE"
     allowed_callers: Annotated[tuple[AeTitle, ...], NoDecode, BeforeValidator(_listed)] = ()
-    send_to: Annotated[
-        tuple[Annotated[Peer, BeforeValidator(_peer)], ...], NoDecode, BeforeValidator(_listed)
-    ] = ()
+    send_to: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_listed)] = ()
+    peers: dict[str, PeerTable] = {}
+    shadow: bool = False
+    tls: TlsTable = TlsTable()
+    tls_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
+    tls_only: bool = False
+    stow_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
+    stow_token: Token | None = None
     settle: Seconds = 30.0
     profile: str = DEFAULT_PROFILE.name
     profiles: Annotated[dict[str, Any], NoDecode] = {}
@@ -82,6 +85,23 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
         return self
 
     @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        tls = self.tls
+        if self.tls_port is not None and not (tls.certificate and tls.ca):
+            raise ValueError("tls_port needs certificate, key and ca in the [tls] table")
+        if self.tls_only and self.tls_port is None:
+            raise ValueError("tls_only needs a tls_port")
+        if self.stow_token and len(self.stow_token.get_secret_value()) < 16:
+            raise ValueError("stow_token must have 16 characters or more")
+        is_guarded = tls.certificate and (tls.ca or self.stow_token)
+        if self.stow_port is not None and not (is_loopback(self.host) or is_guarded):
+            raise ValueError(
+                f"host {self.host!r} is open to the network, so stow_port needs certificate and "
+                "key in the [tls] table, and either ca there or a stow_token"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _choose_profile(self) -> Self:
         self._chosen_profile = choose_profile(self.profile, self.profiles)
         return self
@@ -103,9 +123,24 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
         return self._chosen_profile
 
     @property
-    def destinations(self) -> dict[str, Peer]:
+    def all_peers(self) -> dict[str, KnownPeer]:
+        """Every peer that the node may call, by name. One from `send_to` has its address as name."""
+        short = {str(to): PeerTable(address=to, send=frozenset(ResultKind)) for to in self.send_to}
+        return {
+            name: each.known(name, self.tls.files) for name, each in (short | self.peers).items()
+        }
+
+    @property
+    def destinations(self) -> dict[str, KnownPeer]:
         """The peers that results go to, by the names under which deliveries are recorded."""
-        return {str(peer): peer for peer in self.send_to}
+        return {
+            name: peer for name, peer in self.all_peers.items() if peer.send and not self.shadow
+        }
+
+    @property
+    def routes(self) -> dict[str, frozenset[ResultKind]]:
+        """The kinds of result that each destination gets."""
+        return {name: peer.send for name, peer in self.destinations.items()}
 
 
 def is_loopback(host: str) -> bool:
@@ -143,11 +178,16 @@ def _read(config: Path) -> dict[str, Any]:
         raise SettingsError(str(error)) from None
     if isinstance(found.get("data"), str):
         found["data"] = config.parent / Path(found["data"]).expanduser()
+    if isinstance(tls := found.get("tls"), dict):
+        for key, path in tls.items():
+            tls[key] = config.parent / Path(path).expanduser() if isinstance(path, str) else path
     return found
 
 
 def _explain(error: Any) -> str:
     name = ".".join(part for part in error["loc"] if isinstance(part, str))
+    if error["type"] == "extra_forbidden" and len(error["loc"]) > 1:
+        return f"{name!r} is not a setting"
     if error["type"] == "extra_forbidden":
         return f"{name!r} is not a setting; the settings are {', '.join(Settings.model_fields)}"
     message = error["msg"].removeprefix("Value error, ")
