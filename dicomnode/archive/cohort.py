@@ -1,16 +1,171 @@
 """A summary of each patient's courses, so that cohort pages need assess nobody."""
 
-from collections.abc import Sequence
+import datetime
+import json
+import re
+import time
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, FromClause, delete, func, insert, select
 
 from dicomnode.archive.database import Database
-from dicomnode.followup.assessment import Assessment
+from dicomnode.archive.tables import bars, courses, terms
+from dicomnode.read.header import Patient
+
+Sheets = Mapping[str, Sequence[Mapping[str, str]]]
+"""The rows that a course adds to each exported table, without their empty cells."""
+
+_MOST_WORDS = 16
+_LONGEST_WORD = 64
+_COMMON = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """A course's best change from baseline, and its best response."""
+
+    percent: int
+    response: str
+
+
+@dataclass(frozen=True, slots=True)
+class Course:
+    """One course as of its last visit. A patient with nothing assessed has one without a name."""
+
+    patient: Patient
+    name: str = ""
+    visits: int = 0
+    last_date: datetime.date | None = None
+    state: str = ""
+    volumetric_response: str | None = None
+    recist_target_response: str | None = None
+    bars: Mapping[str, Bar] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """A course, with the number of its patient."""
+
+    number: int
+    course: Course
+
+
+_COURSE = TypeAdapter(Course)
+_LISTING = select(courses.c.patient, courses.c.summary)
 
 
 class Cohort:
-    """The `courses` table."""
+    """Search, the waterfall and exports, none of which reads every course for one page."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def save(self, patient: int, assessments: Sequence[Assessment]) -> None:
-        """Replace a patient's summaries."""
+    def save(self, patient: int, assessed: Sequence[tuple[Course, Sheets]]) -> None:
+        """Replace a patient's summaries, unless they say the same."""
+        texts = [(_COURSE.dump_json(each).decode(), json.dumps(rows)) for each, rows in assessed]
+        stored = select(courses.c.summary, courses.c.sheets).where(courses.c.patient == patient)
+        with self._database.reading() as connection:
+            if list(connection.execute(stored.order_by(courses.c.number))) == texts:
+                return
+        people = {course.patient for course, _ in assessed}
+        words = {word for each in people for word in (*_words(each.id), *_words(each.name))}
+        rows: dict[FromClause, list[dict[str, object]]] = {
+            courses: [
+                {"number": number, "summary": summary, "sheets": sheets, "changed_at": time.time()}
+                for number, (summary, sheets) in enumerate(texts)
+            ],
+            bars: [
+                {"number": n, "measure": measure, "percent": bar.percent, "response": bar.response}
+                for n, (course, _) in enumerate(assessed)
+                for measure, bar in course.bars.items()
+            ],
+            terms: [{"term": word} for word in words],
+        }
+        with self._database.writing() as connection:
+            for table in (courses, bars, terms):
+                connection.execute(delete(table).where(table.c.patient == patient))
+                if rows[table]:
+                    connection.execute(insert(table).values(patient=patient), rows[table])
+
+    def latest(self, limit: int, skip: int = 0) -> list[Listed]:
+        """Return the courses that changed last."""
+        listing = _LISTING.order_by(courses.c.changed_at.desc()).offset(skip).limit(limit)
+        with self._database.reading() as connection:
+            return [_listed(*row) for row in connection.execute(listing)]
+
+    def search(self, text: str, limit: int) -> list[Listed]:
+        """Return the courses of patients who have, for each word, one that begins with it."""
+        words = _words(text)
+        if not words:
+            return []
+        with self._database.reading() as connection:
+
+            def matches(word: bytes) -> int:
+                some = select(terms.c.patient).where(_begins(terms, word)).limit(_COMMON)
+                return connection.scalar(select(func.count()).select_from(some.subquery())) or 0
+
+            # The rarest word leads, so that an ID's common prefix does not visit every patient.
+            rarest, *others = sorted(words, key=matches) if len(words) > 1 else words
+            found = select(terms.c.patient).where(_begins(terms, rarest))
+            for word in others:
+                other = terms.alias()
+                theirs = select(other).where(other.c.patient == terms.c.patient)
+                found = found.where(theirs.where(_begins(other, word)).exists())
+            found = found.distinct().order_by(terms.c.term, terms.c.patient).limit(limit)
+            numbers = list(connection.scalars(found.add_columns(terms.c.term)))
+            listing = _LISTING.where(courses.c.patient.in_(numbers)).order_by(courses.c.number)
+            listed = [_listed(*row) for row in connection.execute(listing)]
+        return sorted(listed, key=lambda each: numbers.index(each.number))
+
+    def tally(self, measure: str) -> list[tuple[int, str, int]]:
+        """Return each percent and response with its count of courses, most growth first."""
+        group = bars.c.percent, bars.c.response
+        counted = select(*group, func.count()).where(bars.c.measure == measure).group_by(*group)
+        with self._database.reading() as connection:
+            rows = connection.execute(counted.order_by(*group)).all()
+        return [(percent, response, count) for percent, response, count in reversed(rows)]
+
+    def ranked(self, measure: str, limit: int, skip: int = 0) -> list[Listed]:
+        """Return courses in the order of the waterfall."""
+        same = (bars.c.patient == courses.c.patient) & (bars.c.number == courses.c.number)
+        order = bars.c.percent.desc(), bars.c.response.desc(), bars.c.patient, bars.c.number
+        listing = _LISTING.join_from(bars, courses, same).where(bars.c.measure == measure)
+        with self._database.reading() as connection:
+            rows = connection.execute(listing.order_by(*order).offset(skip).limit(limit))
+            return [_listed(*row) for row in rows]
+
+    def last_patient(self) -> int:
+        """Return the highest number of a patient who has a course."""
+        with self._database.reading() as connection:
+            return connection.scalar(select(func.max(courses.c.patient))) or 0
+
+    def sheets(self, numbers: range) -> list[Sheets]:
+        """Return what these patients add to the exported tables."""
+        theirs = courses.c.patient.between(numbers.start, numbers.stop - 1)
+        stored = select(courses.c.sheets).where(theirs)
+        with self._database.reading() as connection:
+            texts = connection.scalars(stored.order_by(courses.c.patient, courses.c.number))
+            return [json.loads(text) for text in texts]
+
+
+def _listed(number: int, summary: str) -> Listed:
+    return Listed(number, _COURSE.validate_json(summary))
+
+
+def _begins(table: FromClause, word: bytes) -> ColumnElement[bool]:
+    return (table.c.term >= word) & (table.c.term < word + b"\xff")  # no UTF-8 holds this byte
+
+
+def _words(text: str) -> list[bytes]:
+    """Return the words by which a patient is found, without case or accents.
+
+    >>> _words("Müller^José"), _words("LIDC-0001")
+    ([b'muller', b'jose'], [b'lidc', b'0001'])
+    """
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    plain = "".join(each for each in letters if not unicodedata.category(each).startswith("M"))
+    words = dict.fromkeys(word[:_LONGEST_WORD].encode() for word in re.findall(r"[^\W_]+", plain))
+    return list(words)[:_MOST_WORDS]

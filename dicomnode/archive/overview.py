@@ -1,22 +1,51 @@
-"""What the archive holds, and what in it needs a person."""
+"""What the archive holds, and what in it waits or needs a person."""
 
+import datetime
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sqlalchemy import Select, Table, func, literal, select
+from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from dicomnode.archive.database import Database
-from dicomnode.archive.tables import deliveries, jobs, objects, outlines, patients, results
+from dicomnode.archive.jobs import JobKind
+from dicomnode.archive.outbox import DeliveryState
+from dicomnode.archive.tables import deliveries, jobs, objects, outlines, patients, results, studies
 
 _MOST_LISTED = 100
+_UNDELIVERED = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED])
+# The first words of the one failure that mends itself, when the images come.
+_NO_IMAGES = "The images that were outlined are missing"
 
 
 @dataclass(frozen=True, slots=True)
 class Concern:
-    """Something that waits or has failed, and why."""
+    """Something that waits or has failed, and why.
+
+    `patient` is a patient's number, and `retry` is what `archive.retries.retry` takes. What `waits`
+    goes on by itself, and needs no person.
+    """
 
     state: str
     subject: str
     reason: str
+    patient: int | None = None
+    retry: str | None = None
+    waits: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A study as it was received. `patient` is None until an outline of theirs arrives."""
+
+    patient: int | None
+    patient_id: str
+    patient_name: str
+    date: datetime.date | None
+    objects: int
+    images: int
+    outlines: int
+    last_arrival: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,32 +61,104 @@ class Overview:
 
 
 def overview(database: Database) -> Overview:
-    """Return the state of the archive."""
-    undelivered = deliveries.c.state != "stored"
-    failed = outlines.c.failure.is_not(None)
-    listings = [
-        select(literal("held"), "Patient " + patients.c.patient_id, patients.c.held).where(
-            patients.c.held.is_not(None)
-        ),
-        select(literal("not evaluated"), "Patient " + patients.c.patient_id, outlines.c.failure)
-        .join_from(outlines, patients)
-        .where(failed),
-        select(literal("damaged"), "Object " + objects.c.digest, objects.c.problem)
-        .where(objects.c.problem.is_not(None), objects.c.digest.not_in(select(outlines.c.digest)))
-        .order_by(objects.c.received_at.desc()),
-        select(deliveries.c.state, deliveries.c.destination, deliveries.c.detail)
-        .where(undelivered, deliveries.c.detail.is_not(None))
-        .distinct(),
-        select(literal("retrying"), "Patient number " + jobs.c.subject, jobs.c.error).where(
-            jobs.c.kind == "assess", jobs.c.error.is_not(None)
-        ),
-    ]
+    """Return the state of the archive. Its counts take time in step with its size."""
 
     def count(table: Table) -> Select[int]:
         return select(func.count()).select_from(table)
 
-    counts = [*map(count, (objects, patients, results, jobs)), count(deliveries).where(undelivered)]
+    counts = [
+        *map(count, (objects, patients, results, jobs)),
+        count(deliveries).where(_UNDELIVERED),
+    ]
     with database.reading() as connection:
         held, known, made, to_do, waiting = (connection.scalar(each) or 0 for each in counts)
-        rows = [row for each in listings for row in connection.execute(each.limit(_MOST_LISTED))]
-    return Overview(held, known, made, to_do, waiting, tuple(Concern(*row) for row in rows))
+        return Overview(held, known, made, to_do, waiting, (*_concerns(connection, _MOST_LISTED),))
+
+
+def concerns(database: Database, most: int) -> list[Concern]:
+    """Return up to so many concerns of each state."""
+    with database.reading() as connection:
+        return list(_concerns(connection, most))
+
+
+def arrivals(database: Database, limit: int, skip: int = 0) -> list[Arrival]:
+    """Return the studies that last got an object."""
+    columns = (studies.c[name] for name in Arrival.__match_args__[1:])
+    listing = select(patients.c.id, *columns).order_by(studies.c.last_arrival.desc())
+    listing = listing.outerjoin_from(
+        studies, patients, patients.c.patient_id == studies.c.patient_id
+    )
+    with database.reading() as connection:
+        return [Arrival(*row) for row in connection.execute(listing.offset(skip).limit(limit))]
+
+
+def _concerns(connection: Connection, most: int) -> Iterator[Concern]:
+    for listing in (_held, _failed, _damaged, _undelivered, _unfinished):
+        yield from listing(connection, most)
+
+
+def _named(patient_id: str) -> str:
+    return f"Patient {patient_id or 'without an ID'}"
+
+
+def _held(connection: Connection, most: int) -> Iterator[Concern]:
+    held = select(patients).where(patients.c.held.is_not(None)).order_by(patients.c.id.desc())
+    for row in connection.execute(held.limit(most)):
+        yield Concern("held", _named(row.patient_id), row.held, row.id)
+
+
+def _failed(connection: Connection, most: int) -> Iterator[Concern]:
+    failed = (
+        select(outlines.c.patient, patients.c.patient_id, outlines.c.digest, outlines.c.failure)
+        .join_from(outlines, patients)
+        .where(outlines.c.failure.is_not(None))
+        .order_by(outlines.c.patient.desc())
+        .limit(most)
+    )
+    no_images = outlines.c.failure.startswith(_NO_IMAGES)
+    for number, name, digest, why in connection.execute(failed.where(~no_images)):
+        yield Concern("not evaluated", _named(name), why, number, f"measure:{digest}")
+    for number, name, _, why in connection.execute(failed.where(no_images)):
+        yield Concern("missing images", _named(name), why, number, waits=True)
+
+
+def _damaged(connection: Connection, most: int) -> Iterator[Concern]:
+    is_outline = select(outlines.c.digest).where(outlines.c.digest == objects.c.digest).exists()
+    damaged = select(objects.c.digest, objects.c.problem).order_by(objects.c.received_at.desc())
+    damaged = damaged.where(objects.c.problem.is_not(None), ~is_outline)
+    for digest, problem in connection.execute(damaged.limit(most)):
+        yield Concern("damaged", f"Object {digest}", problem)
+
+
+def _undelivered(connection: Connection, most: int) -> Iterator[Concern]:
+    columns = deliveries.c.destination, deliveries.c.detail
+    for state in (DeliveryState.REFUSED, DeliveryState.PENDING):
+        tried = select(*columns).where(deliveries.c.state == state, columns[1].is_not(None))
+        for destination, detail in connection.execute(tried.distinct().limit(most)):
+            retry, waits = f"{JobKind.DELIVER}:{destination}", state is DeliveryState.PENDING
+            yield Concern(state.value, destination, detail, retry=retry, waits=waits)
+
+
+def _unfinished(connection: Connection, most: int) -> Iterator[Concern]:
+    now = time.time()
+    listings: dict[str, ColumnElement[bool]] = {
+        "retrying": (jobs.c.kind != JobKind.DELIVER) & jobs.c.error.is_not(None),
+        "settling": (jobs.c.kind == JobKind.ASSESS)
+        & jobs.c.error.is_(None)
+        & (jobs.c.due_at > now),
+    }
+    for state, these in listings.items():
+        rows = connection.execute(select(jobs).where(these).limit(most)).all()
+        theirs = select(patients).where(patients.c.id.in_([int(row.subject) for row in rows]))
+        names = {row.id: _named(row.patient_id) for row in connection.execute(theirs) if rows}
+        for row in rows:
+            number = int(row.subject)
+            name = names.get(number, f"Patient number {number}")
+            if row.error is None:
+                why = (
+                    f"More of the study may come. Otherwise, a report in {row.due_at - now:.0f} s."
+                )
+                yield Concern(state, name, why, number, waits=True)
+            else:
+                why = f"Cannot {row.kind}: {row.error}"
+                yield Concern(state, name, why, number, f"{row.kind}:{number}")

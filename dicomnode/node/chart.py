@@ -7,6 +7,7 @@ from dicomnode.archive.archive import Archive
 from dicomnode.archive.outbox import History
 from dicomnode.followup.assessment import Assessment, Report
 from dicomnode.followup.catalogue import Catalogue
+from dicomnode.followup.corrections import Correction, Corrections
 from dicomnode.followup.issued import Issued
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
@@ -32,18 +33,28 @@ class Chart:
 
 
 def chart_of(
-    patient: int, archive: Archive, settings: Settings, catalogue: Catalogue
+    patient: int,
+    archive: Archive,
+    settings: Settings,
+    catalogue: Catalogue,
+    proposed: Correction | None = None,
 ) -> Chart | None:
-    """Assess a patient, or return None while any of their outlines waits to be measured."""
+    """Assess a patient, or return None while any of their outlines waits to be measured.
+
+    A `proposed` correction counts as though it were on record.
+    """
     objects = archive.measurements.of(patient)
     if objects is None:
         return None
     history, corrections = archive.outbox.history(patient), archive.ledger.in_force(patient)
+    if proposed:
+        corrections = Corrections([*corrections.every, proposed])
     matchings = archive.measurements.matchings(patient)
     matcher = Matcher(catalogue.stack_of, matchings)
     record = Record(settings.chosen_profile, matcher, history.identities, corrections)
     people = by_patient(objects, settings.local_issuer, corrections)
     assessments = [assess_patient(each, record) for each in people]
-    matchings.forget_unused()
+    if not proposed:
+        matchings.forget_unused()
     reports = reports_of(*assessments, issued=history.slots, corrections=corrections)
     return Chart(objects, assessments, reports, history)

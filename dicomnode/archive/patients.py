@@ -1,0 +1,63 @@
+"""One patient's row, and what has been sent of them."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from dicomnode.archive.database import Database
+from dicomnode.archive.index import reassess
+from dicomnode.archive.jobs import JobKind
+from dicomnode.archive.tables import deliveries, jobs, patients, results
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """A result on its way to one destination, or to none where the node had none."""
+
+    report_study_uid: str
+    slot: int
+    kind: str
+    revision: int
+    uid: str
+    issued_at: float
+    destination: str | None
+    state: str | None
+    detail: str | None
+
+
+class Patients:
+    """Patients by number."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def id_of(self, patient: int) -> str | None:
+        """Return the Patient ID, or None if there is no such patient."""
+        found = select(patients.c.patient_id).where(patients.c.id == patient)
+        with self._database.reading() as connection:
+            return connection.execute(found).scalar_one_or_none()
+
+    def sent(self, patient: int) -> list[Sent]:
+        """Return the patient's results with their deliveries, newest first."""
+        both = results.outerjoin(deliveries)
+        columns = {column.name: column for column in both.c}
+        listing = select(*(columns[name] for name in Sent.__match_args__)).select_from(both)
+        listing = listing.where(results.c.patient == patient)
+        with self._database.reading() as connection:
+            rows = connection.execute(listing.order_by(results.c.id.desc(), columns["destination"]))
+            return [Sent(*row) for row in rows]
+
+    def reassess(self, patient: int) -> None:
+        """Ask for the patient to be assessed."""
+        with self._database.writing() as connection:
+            reassess(connection, [patient])
+
+    def is_being_assessed(self, patient: int, by: float) -> bool:
+        """Tell whether an assessment runs, or falls due by this time."""
+        job = select(jobs.c.kind).where(
+            jobs.c.kind == JobKind.ASSESS,
+            jobs.c.subject == str(patient),
+            jobs.c.running | (jobs.c.due_at <= by),
+        )
+        with self._database.reading() as connection:
+            return connection.scalar(job) is not None

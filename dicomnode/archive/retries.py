@@ -1,0 +1,32 @@
+"""Try again, now, what has failed."""
+
+from sqlalchemy import select, update
+
+from dicomnode.archive.database import Database
+from dicomnode.archive.index import reassess
+from dicomnode.archive.jobs import Job, JobKind, request
+from dicomnode.archive.outbox import DeliveryState
+from dicomnode.archive.tables import deliveries, jobs, outlines
+
+
+def retry(database: Database, what: str) -> bool:
+    """Ask for the work that a `Concern` names. Tell whether there was any to retry."""
+    kind, _, subject = what.partition(":")
+    with database.writing() as connection:
+        if kind == "measure":
+            again = update(outlines).values(changes=outlines.c.changes + 1)
+            again = again.where(outlines.c.digest == subject, outlines.c.failure.is_not(None))
+            numbers = connection.scalars(again.returning(outlines.c.patient)).all()
+            reassess(connection, numbers)
+            return bool(numbers)
+        job = select(jobs.c.kind).where(jobs.c.kind == kind, jobs.c.subject == subject)
+        found = connection.scalar(job) is not None
+        if kind == JobKind.DELIVER:
+            refused = update(deliveries).where(
+                deliveries.c.destination == subject, deliveries.c.state == DeliveryState.REFUSED
+            )
+            pending = refused.values(state=DeliveryState.PENDING, detail=None)
+            found |= connection.execute(pending).rowcount > 0
+        if found:
+            request(connection, Job(JobKind(kind), subject))
+        return found
