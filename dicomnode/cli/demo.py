@@ -27,5 +27,6 @@ def demo(
         print_paragraph(report.conclusion, f"{report.date}  ")
         rows = ((each.name, f"{each.volume_mm3 or 0:,.0f}", each.label) for each in report.lesions)
         print_table(["Lesion", ">Volume mm³", "Label in the viewer"], rows)
-    typer.echo(f"\nThe scans are in {out / 'scans'}, and the SRs and SEGs in {out / 'results'}.")
+    typer.echo(f"\nThe scans are in {out / 'scans'}, and what the PACS got in {out / 'results'}.")
+    typer.echo(f"For the pictures, open {out / 'results' / str(reports[-1].date) / 'summary.pdf'}")
     typer.echo(f"For every number, run: dicomnode assess {out / 'scans'}")

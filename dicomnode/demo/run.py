@@ -1,10 +1,10 @@
 """Run a node and a small PACS on this machine, and send the generated patient through them."""
 
-import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
 
 from dicomnode.archive.files import FileStore
@@ -14,8 +14,10 @@ from dicomnode.network.peer import Peer
 from dicomnode.network.sender import Verdict, send
 from dicomnode.node.node import Node, StartError
 from dicomnode.node.settings import Settings
+from dicomnode.read.header import Header
 from dicomnode.read.index import read_header
 from dicomnode.read.report import Reported, read_reported
+from dicomnode.results.folder import write_pages
 
 _LOOPBACK = "127.0.0.1"
 _SETTLE_S = 1.0
@@ -30,27 +32,41 @@ class _Pacs:
     """Receives results, and files them by study date."""
 
     def __init__(self, scratch: Path, folder: Path) -> None:
-        self._arrived = threading.Event()
-        self._store = FileStore(scratch, self._arrived.set)
+        self._arrivals = SimpleQueue[Header]()
+        self._store = FileStore(scratch, self._take_in)
         self._folder = folder
         self.listener = Listener(self._store, host=_LOOPBACK, port=0, ae_title="DEMOPACS")
 
     def next_report(self) -> Path:
         """Wait for an SR, filing whatever comes before it."""
-        deadline = time.monotonic() + _PATIENCE_S
-        while time.monotonic() < deadline:
-            self._arrived.clear()
-            for digest in self._store.arrivals(100):
-                self._store.file_away([digest])
-                self._store.dismiss([digest])
-                header = read_header(self._store.path(digest))
-                path = self._folder / str(header.date) / f"{header.modality.lower()}.dcm"
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(header.path.read_bytes())
-                if header.modality == "SR":
-                    return path
-            self._arrived.wait(1)
-        raise DemoError(f"No report reached the PACS within {_PATIENCE_S:.0f} s.")
+        while True:
+            header = self._next("report")
+            path = self._folder / str(header.date) / f"{header.modality.lower()}.dcm"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(header.path.read_bytes())
+            if header.modality == "SR":
+                return path
+
+    def next_pages(self) -> None:
+        """Wait for the pages that follow an SR, of which the PDF is the last, and file them."""
+        headers = [self._next("summary")]
+        while headers[-1].modality != "DOC":
+            headers.append(self._next("summary"))
+        folder = self._folder / str(headers[-1].date)
+        write_pages(folder, [each.path.read_bytes() for each in headers])
+
+    def _next(self, wanted: str) -> Header:
+        try:
+            return self._arrivals.get(timeout=_PATIENCE_S)
+        except Empty:
+            raise DemoError(f"No {wanted} reached the PACS within {_PATIENCE_S:.0f} s.") from None
+
+    def _take_in(self) -> None:
+        """Queue each object while its sender waits, which keeps them in order."""
+        for digest in self._store.arrivals(100):
+            self._store.file_away([digest])
+            self._store.dismiss([digest])
+            self._arrivals.put(read_header(self._store.path(digest)))
 
 
 def run_demo(out: Path, say: Callable[[str], None]) -> list[Reported]:
@@ -84,4 +100,5 @@ def run_demo(out: Path, say: Callable[[str], None]) -> list[Reported]:
                 f"{visit.scan.day}: sent {len(visit.images)} slices and a SEG; the report was in "
                 f"the PACS {time.monotonic() - sent_at:.1f} s later."
             )
+            pacs.next_pages()
     return reports

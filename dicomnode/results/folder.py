@@ -3,7 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from io import BytesIO
 from pathlib import Path
+
+from pydicom import dcmread
 
 from dicomnode.followup.assessment import Assessment, Failure
 from dicomnode.followup.reports import reports_of
@@ -15,24 +18,53 @@ from dicomnode.results.publish import publish
 
 
 def write_results(
-    folder: Path, assessments: Iterable[Assessment], stack_of: Callable[[Scan], Stack]
+    folder: Path,
+    assessments: Iterable[Assessment],
+    stack_of: Callable[[Scan], Stack],
+    *,
+    pictures: bool = False,
 ) -> Iterator[Path | Failure]:
-    """Write `PATIENT/DATE/sr.dcm` and `seg.dcm`; yield each path, or why a report has none."""
+    """Write `PATIENT/DATE/sr.dcm` and `seg.dcm`, and after them the pages if they are wanted.
+
+    Yield each path, or why a report has none.
+    """
     taken, now = set[str](), datetime.now()
     for assessment in assessments:
         for report in reports_of(assessment):
+            stem = f"{_file_name(assessment.patient.id)}/{report.study.date or 'undated'}"
             try:
                 results = publish(report, stack_of, (), now)
+                place = _unused(stem, taken)
+                (folder / place).mkdir(parents=True, exist_ok=True)
+                for result in results:
+                    path = folder / f"{_unused(f'{place}/{result.issued.kind}', taken)}.dcm"
+                    path.write_bytes(result.data)
+                    yield path
+                if pictures:
+                    from dicomnode.results.summary import summarise
+
+                    pages = summarise(report, stack_of, [each.issued for each in results], now)
+                    yield from write_pages(folder / place, [each.data for each in pages])
             except (UnpublishableError, UnreadableError) as error:
                 yield Failure(report.study.path, report.study, f"No result can be written. {error}")
-                continue
-            stem = f"{_file_name(assessment.patient.id)}/{report.study.date or 'undated'}"
-            place = _unused(stem, taken)
-            (folder / place).mkdir(parents=True, exist_ok=True)
-            for result in results:
-                path = folder / f"{_unused(f'{place}/{result.issued.kind}', taken)}.dcm"
-                path.write_bytes(result.data)
-                yield path
+
+
+def write_pages(folder: Path, files: Iterable[bytes]) -> list[Path]:
+    """Write one report's `summary-01.dcm` and so on, `pdf.dcm`, and that as `summary.pdf`."""
+    named = {}
+    for data in files:
+        page = dcmread(BytesIO(data), stop_before_pixels=True)
+        if "EncapsulatedDocument" in page:
+            named["pdf.dcm"] = data
+            named["summary.pdf"] = page.EncapsulatedDocument[: page.EncapsulatedDocumentLength]
+        else:
+            named[f"summary-{page.InstanceNumber:02}.dcm"] = data
+    # The last pages of a longer report that was written here would pass for pages of this one.
+    for path in folder.glob("summary-[0-9][0-9].dcm"):
+        path.unlink()
+    for name, data in named.items():
+        (folder / name).write_bytes(data)
+    return [folder / name for name in named]
 
 
 def _file_name(text: str) -> str:

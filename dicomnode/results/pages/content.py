@@ -33,11 +33,9 @@ def compose(
         "lesions": [lesions.describe(story, studio.address(story)) for story in shown],
         "left_out": _left_out(len(stories)),
     }
-    has_course = report.visit and report.before and sums
+    today = report.visit.date if report.visit and report.before else None
     pictures = {
-        "sum": draw_curve("Sum of volumes", sums, report.visit.date)
-        if report.visit and has_course
-        else None,
+        "sum": draw_curve("Sum of volumes", sums, today) if today and sums else None,
         "lesions": [
             *map(studio.pictures, shown[:MOST_IN_FULL]),
             *map(studio.crops, shown[MOST_IN_FULL:]),

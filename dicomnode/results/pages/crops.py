@@ -73,13 +73,14 @@ def _marks(cut: Cut, side_mm: float, colour: str) -> Iterator[str]:
     if not cut.contours_mm:
         for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1)):
             tick = [(middle + reach * x, middle + reach * y) for reach in (18, 30)]
-            yield svg.line(tick, "#000", 3, opacity=0.6) + svg.line(tick, colour, 1.4)
+            yield svg.line(tick, "#000", 3, opacity=0.7) + svg.line(tick, colour, 1.4)
         state = "Absent" if lesion.verdict.status is Status.ABSENT else "Not assessed"
         yield svg.label(middle, 30, f"{state}: expected here")
     for contour in cut.contours_mm:
         points = _placed(cut, contour, side_mm, svg.SIDE).tolist()
-        yield svg.line(points, "#000", 2.2, opacity=0.45) + svg.line(points, colour, 1.2)
+        yield svg.line(points, "#000", 2.6, opacity=0.6) + svg.line(points, colour, 1.4)
     ends, grid = np.array(marked_points(lesion)), cut.stack.grid
     if len(ends) == 4 and (grid.slabs.nearest(ends @ grid.lattice.normal) == cut.index).all():
         for axis in _placed(cut, cut.flat(ends), side_mm, svg.SIDE).reshape(2, 2, 2).tolist():
-            yield svg.line(axis, colour, 0.7, stroke_dasharray="3 2")
+            yield svg.line(axis, "#000", 0.8, opacity=0.5)
+            yield svg.line(axis, colour, 0.8, stroke_dasharray="3 2")

@@ -15,7 +15,7 @@ from dicomnode.core.growth import Fit, Growth, Prediction
 from dicomnode.results.pages import svg
 from dicomnode.results.pages.story import Reading
 
-WIDTH = 370
+WIDTH = 430
 _INK, _FITTED, _PREDICTED = "currentColor", "#3f8fd2", "#c9699e"
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, WIDTH - 6, 8, svg.SIDE - 20
 _INSET = 30

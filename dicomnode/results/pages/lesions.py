@@ -9,7 +9,7 @@ from dicomnode.core.verdicts import NewLesion, Status
 from dicomnode.followup.assessment import Lesion
 from dicomnode.results.findings import tracking
 from dicomnode.results.pages import phrases
-from dicomnode.results.pages.story import Story, reference
+from dicomnode.results.pages.story import Moment, Story, reference
 
 
 def urgency(story: Story) -> tuple[bool, ...]:
@@ -46,12 +46,12 @@ def describe(story: Story, address: str) -> dict[str, object]:
         origin = "First seen"
     then_mm3 = change.earlier_mm3 if change else None
     if then_mm3 is None and story.then:
-        sizes = [each.size for each in (story.then.lesion, *story.then.others)]
-        origin, then_mm3 = story.then.title, sum(s.volume_mm3 or 0 for s in sizes if s)
+        origin, then_mm3 = story.then.title, story.then.volume_mm3
     return {
         "number": lesion.number,
         "name": phrases.name(tracking(lesion)[0]),
         "kind": " · ".join(filter(None, kind)),
+        "is_baseline": verdict.status is Status.BASELINE,
         "flags": list(_flags(lesion)),
         "verdict": _verdict(lesion),
         "address": address,
@@ -62,7 +62,7 @@ def describe(story: Story, address: str) -> dict[str, object]:
         "change": wording.percent_change(change.ratio) if change else "",
         "limits": phrases.limits(change) if change else "",
         "finding": particulars[0] if particulars and (verdict.nodule or verdict.schwannoma) else "",
-        "sizes": list(_sizes(story)),
+        "sizes": [_pictured(story.then), _pictured(story.now)],
         "changes": [
             (f"From {names}", wording.percent_change(each.ratio), phrases.limits(each))
             for names, _, each in phrases.comparisons(verdict.trend, story.visits[-1].dates)
@@ -108,13 +108,12 @@ def _axes(lesion: Lesion) -> str:
     return f"{measures.long_axis_mm:,.1f} × {wording.length(measures.short_axis_mm)}"
 
 
-def _sizes(story: Story) -> Iterator[tuple[str, str, str]]:
-    """Yield a measure's name, its value beside the earlier crop, and its value now."""
-    lesion, then = story.lesion, story.then
-    earlier = (then.lesion, *then.others) if then else ()
-    then_mm3 = sum(each.size.volume_mm3 or 0 for each in earlier if each.size) if then else None
-    yield "Volume", _volume(then_mm3), _volume(lesion.size and lesion.size.volume_mm3)
-    yield "Axes", _axes(earlier[0]) if len(earlier) == 1 else "", _axes(lesion)
+def _pictured(moment: Moment | None) -> tuple[str, str]:
+    """Return the volume and the axes that stand below a crop."""
+    if moment is None:
+        return "", ""
+    together = " in all" if moment.others or moment.lesion.verdict.includes else ""
+    return _volume(moment.volume_mm3) + together, "" if moment.others else _axes(moment.lesion)
 
 
 def _remarks(lesion: Lesion) -> Iterator[str]:

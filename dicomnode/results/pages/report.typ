@@ -52,8 +52,10 @@
   "a4", flipped: true, fill: paper, margin: (x: 12mm, top: 19mm, bottom: 16mm),
   header-ascent: 5mm, footer-descent: 4mm,
   header: align(center, block(width: 200mm, {
-    box(strong(cut(patient.name, 30)))
-    separator + box("ID " + patient.id) + separator + patient.date + h(4mm)
+    context if here().page() == 1 { strong("Tumour follow-up") } else {
+      box(strong(cut(patient.name, 30))) + separator + box("ID " + patient.id)
+    }
+    separator + patient.date + h(4mm)
     pill(issue.status, if issue.verified { tones.PR.at(1) } else { caution })
   })),
   footer: align(center, small(context (
@@ -66,10 +68,11 @@
 
 #let title = grid(
   columns: (1fr, auto), column-gutter: 8mm, align: (left + bottom, right + bottom),
-  box(text(13pt, strong(patient.names))) + h(4mm) + box(text(dim, patient.details)),
+  [#box(text(if patient.names.clusters().len() > 45 { 10pt } else { 13pt }, strong(patient.names)))
+    #h(3mm) #box(text(dim, patient.details))],
   if issue.replaces {
     pill(issue.revision + " replaces all earlier revisions", caution)
-  } else { text(dim, "Tumour follow-up" + separator + issue.revision) },
+  } else { text(dim, issue.revision) },
 )
 
 #let banner = {
@@ -89,13 +92,12 @@
 )
 
 #let notes = {
-  let all = verdict.notes
-  if fonts.spelled {
-    all.push("Characters that no installed font can print are given as code points, such as [U+5C71].")
-  }
-  if all != () {
+  if verdict.notes != () {
     heading(if lesions == () and verdict.tone == "NE" { "Why" } else { "Notes" })
-    list(spacing: 1.8mm, ..all)
+    list(spacing: 1.8mm, ..verdict.notes)
+  }
+  if fonts.spelled {
+    block(above: 3mm, small("[U+…] is the code point of a character that no installed font can print."))
   }
 }
 
@@ -138,13 +140,10 @@
     text(11pt, category(lesion)),
   )
   block(above: 2.4mm, below: 2.4mm, grid(
-    columns: (50mm, 50mm, 62.5mm, 1fr), column-gutter: (1.2mm, 1.2mm, 6mm), row-gutter: 2.2mm,
+    columns: (46.6mm, 46.6mm, 58.3mm, 1fr), column-gutter: (1.2mm, 1.2mm, 6mm), row-gutter: 2.2mm,
     ..(("then", "Earlier image"), ("now", "Current image"), ("3d", "3D view"), ("growth", "Growth curve"))
-      .map(((name, alt)) => picture(shown.at(name), alt, height: 59mm)),
-    ..(1, 2).map(side => align(center, {
-      let (volume, axes) = lesion.sizes.map(size => size.at(side))
-      strong(volume) + linebreak() + axes
-    })),
+      .map(((name, alt)) => picture(shown.at(name), alt, height: 55mm)),
+    ..lesion.sizes.map(((volume, axes)) => align(center, strong(volume) + linebreak() + axes)),
     grid.cell(colspan: 2, inset: (left: 1mm), text(8pt, grid(
       columns: 3, column-gutter: 3mm, row-gutter: 1.5mm, align: (left, right, left),
       ..lesion.changes.map(((name, change, limits)) => (
@@ -155,22 +154,34 @@
   text(8pt, lesion.remarks.join(" "))
 })
 
-#let tile(lesion, shown) = block(breakable: false, {
+#let at-baseline = lesions.all(lesion => lesion.is_baseline)
+#let tiles-across = if at-baseline { 6 } else { 3 }
+#let tiles(pairs, height) = block(above: 3mm, breakable: false, {
   set text(8pt)
-  text(dim, str(lesion.number)) + h(2mm) + box(strong(cut(lesion.name, 44)))
-  linebreak()
-  category(lesion) + h(2mm, weak: true) + lesion.change + h(2mm, weak: true) + flags(lesion)
-  block(above: 1.5mm, stack(
+  let caption(lesion) = {
+    text(dim, str(lesion.number)) + h(2mm)
+    box(strong(cut(lesion.name, if at-baseline { 38 } else { 72 })))
+    if not at-baseline {
+      (h(1.5mm), category(lesion), lesion.change, flags(lesion)).join(" ")
+    }
+  }
+  let crops(shown) = stack(
     dir: ltr, spacing: 1mm,
-    picture(shown.then, "Earlier image", height: 47mm),
-    picture(shown.now, "Current image", height: 47mm),
-  ))
+    ..if not at-baseline { (picture(shown.then, "Earlier image", height: height),) },
+    picture(shown.now, "Current image", height: height),
+  )
+  grid(
+    columns: (1fr,) * tiles-across, column-gutter: 4mm,
+    ..pairs.map(((lesion, shown)) => grid.cell(
+      align: bottom, caption(lesion) + block(above: 1.5mm, crops(shown)),
+    )),
+  )
 })
 
 #title
 #block(above: 3.5mm, if pictures.sum == none { banner + criteria } else {
   grid(
-    columns: (1fr, 88mm), column-gutter: 6mm,
+    columns: (1fr, 96mm), column-gutter: 6mm,
     banner + criteria, picture(pictures.sum, "Sum of volumes over time", width: 100%),
   )
 })
@@ -178,8 +189,15 @@
 #if lesions.len() > 5 { notes + overview } else { overview + notes }
 
 #let pairs = lesions.zip(pictures.lesions)
-#for (lesion, shown) in pairs.filter(pair => "3d" in pair.at(1)) { card(lesion, shown) }
-#let brief = pairs.filter(pair => "3d" not in pair.at(1))
-#for row in brief.chunks(3) {
-  block(above: 3mm, grid(columns: (1fr,) * 3, column-gutter: 4mm, ..row.map(pair => tile(..pair))))
+// What room the table leaves goes to the images of the first lesions.
+#if pairs.len() > 1 {
+  block(height: 1fr, above: 0mm, layout(room => {
+    let key-images = pad(top: 5mm, tiles(pairs.slice(0, calc.min(pairs.len(), tiles-across)), 49mm))
+    if measure(key-images, width: room.width).height <= room.height { key-images }
+  }))
+  pagebreak(weak: true)
 }
+#for (lesion, shown) in pairs.filter(pair => "3d" in pair.at(1)) { card(lesion, shown) }
+#let further = pairs.filter(pair => "3d" not in pair.at(1))
+#if further != () { heading("Further lesions, without growth curve and 3D view") }
+#for row in further.chunks(tiles-across) { tiles(row, 46mm) }

@@ -17,9 +17,9 @@ WIDTH = 250
 _TITLE = "3D from the front"
 _VIEW = np.array([[0.0, 0, -1], [1, 0, 0], [0, 1, 0]])  # down, to the right, and away
 _LIGHT = np.array([-0.5, -0.4, -0.77])
-_SAMPLES = 52
+_SAMPLES = 44
 _ZOOM = 4
-_BLUR = 0.6  # of a voxel: enough to take the steps off thick slices
+_BLUR = 0.85  # of a voxel: enough to take the steps off thick slices
 
 
 def draw_solids(moments: Mapping[str, Moment]) -> str:
@@ -73,7 +73,7 @@ def _density(regions: Sequence[Region]) -> tuple[Values, float]:
         near = np.flatnonzero(((points >= low) & (points <= high)).all(axis=1))
         inside[near] |= region.contains(points[near])
     mask = inside.reshape(shape).astype(np.float32)
-    blurred = ndimage.gaussian_filter(mask, np.maximum(blur_mm / step_mm, 1), mode="constant")
+    blurred = ndimage.gaussian_filter(mask, np.maximum(blur_mm / step_mm, 1.5), mode="constant")
     # Blurring would shrink a small lesion, so the surface is put where it keeps the volume.
     rank = -max(1, int(inside.sum()))
     level = np.partition(blurred.ravel(), rank)[rank]

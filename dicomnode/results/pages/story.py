@@ -31,6 +31,12 @@ class Moment:
     others: tuple[Lesion, ...] = ()
 
     @property
+    def volume_mm3(self) -> float | None:
+        """The sum of their volumes, if there is any."""
+        sizes = [each.size for each in (self.lesion, *self.others) if each.size]
+        return sum(size.volume_mm3 or 0 for size in sizes) if sizes else None
+
+    @property
     def regions(self) -> list[Region]:
         """All that is outlined of them on the lesion's scan."""
         return [
@@ -58,17 +64,22 @@ class Story:
     @cached_property
     def then(self) -> Moment | None:
         """The visit that the verdict rests on, or else the last at which the lesion was seen."""
-        trend = self.lesion.verdict.trend
-        seen = [at for at in range(len(self.visits) - 1) if self._outlined(at)]
+        trend, earlier = self.lesion.verdict.trend, range(len(self.visits) - 1)
         title, at, _ = reference(trend)
-        if at not in seen or not trend.volume_mm3:
-            if not seen:
+        # A lesion that has come back is shown beside its absence.
+        shown = (
+            [each for each in self._members(at) if each.outline]
+            if at is not None and at in earlier
+            else []
+        )
+        if at is None or not shown or not trend.volume_mm3:
+            title, at = "Last seen", max(filter(self._outlined, earlier), default=None)
+            if at is None:
                 return None
-            title, at = "Last seen", seen[-1]
-        elif title == "Baseline" and self.lesion.name in self.named[at]:
-            is_new = self.named[at][self.lesion.name].verdict.status is Status.NEW
-            title = "First seen" if is_new else title
-        first, *others = self._outlined(at)
+            shown = self._outlined(at)
+        first, *others = self._outlined(at) or shown
+        if title == "Baseline" and first.verdict.status is Status.NEW:
+            title = "First seen"
         return Moment(title, self.visits[at].date, first, tuple(others))
 
     def readings(self) -> Iterator[Reading]:

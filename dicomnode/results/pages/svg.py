@@ -15,7 +15,7 @@ SIDE = 200
 """The side of a crop, in the units of every picture. A caption lies above it and below it."""
 BAND = 18
 HEIGHT = SIDE + 2 * BAND
-THEN, NOW = "#56b4e9", "#f0a30a"
+THEN, NOW = "#4fc8ff", "#ffb81f"
 LIGHT, DIM = "#f2f4f7", "#aab3c0"
 
 
@@ -64,10 +64,14 @@ def text(
     return tag("text", escape(words), x=x, y=y, fill=fill, text_anchor=anchor, **more)
 
 
-def label(x: float, y: float, words: str, anchor: str = "middle") -> str:
-    """Return text that can be read on any grey."""
-    halo = text(x, y, words, "#000", anchor, stroke="#000", stroke_width=2.2, opacity=0.7)
-    return halo + text(x, y, words, LIGHT, anchor)
+def label(x: float, y: float, words: str) -> str:
+    """Return text on a dark plate, which can be read on any grey."""
+    width = 6 + 6.2 * len(words)
+    return _plate(x - width / 2, y - 10.5, width, 13.5) + text(x, y, words, LIGHT)
+
+
+def _plate(x: float, y: float, width: float, height: float) -> str:
+    return tag("rect", x=x, y=y, width=width, height=height, rx=2, fill="#000", fill_opacity=0.6)
 
 
 def line(points: Iterable[Sequence[float]], stroke: str, width: float, **more: float | str) -> str:
@@ -88,8 +92,8 @@ def raster(pixels: NDArray[np.uint8], x: float, y: float, width: float, height: 
 def compass(width: float, left: str, right: str, top: str, bottom: str) -> str:
     """Return the letters that say which way the patient lies."""
     return (
-        label(4, SIDE / 2 + 4, left, "start")
-        + label(width - 4, SIDE / 2 + 4, right, "end")
+        label(5 + 3 * len(left), SIDE / 2 + 4, left)
+        + label(width - 5 - 3 * len(right), SIDE / 2 + 4, right)
         + label(width / 2, 12, top)
         + label(width / 2, SIDE - 4, bottom)
     )
@@ -101,8 +105,10 @@ def scale_bar(width: float, units_per_mm: float) -> str:
     right, y = width - 7, SIDE - 7
     left = right - length_mm * units_per_mm
     bar = [(left, y - 3), (left, y), (right, y), (right, y - 3)]
-    words = label(right, y - 7, f"{length_mm:g} mm", "end")
-    return line(bar, "#000", 3, opacity=0.7) + line(bar, LIGHT, 1.2) + words
+    words = f"{length_mm:g} mm"
+    start = min(left, right - 6.8 * len(words)) - 3
+    plate = _plate(start, y - 17, right + 3 - start, 21)
+    return plate + line(bar, LIGHT, 1.2) + text(right, y - 6, words, LIGHT, "end")
 
 
 def round_step(least: float) -> float:

@@ -56,7 +56,8 @@ def _lines(visit: Visit, verdict: VisitVerdict) -> Iterator[tuple[str, str]]:
         dates += (f"{name} {visit.dates[at]}" for name, at in earlier.items() if at is not None)
     yield "Dates", " · ".join(dates)
     volume = "unknown" if total.volume_mm3 is None else wording.volume(total.volume_mm3)
-    yield "Volumetry", f"The sum of the baseline's lesions is {volume}."
+    if total.category:
+        yield "Volumetry", f"Sum of the baseline's lesions: {volume}"
     for names, _, change in phrases.comparisons(total, visit.dates):
         if names != "previous":
             yield "", f"From {names.removesuffix(' = previous')}: {wording.change(change)}"
