@@ -1,0 +1,77 @@
+"""The full soak, the node's memory under steady work, and what a second worker adds."""
+
+import argparse
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.timing import Cost, Row, best_of
+from tests.nodes import Node
+from tests.peers import Orthanc, storescu, wait_until
+from tests.postgres import Postgres
+from tests.soak import soak, write_patients
+
+
+def two_workers(case, rounds):
+    """Work off a queue of patients with one worker process on each of one and two nodes."""
+    with TemporaryDirectory() as folder, Postgres() as postgres:
+        scans = write_patients(Path(folder, "scans"), 60, seed=1)
+        two, one = best_of(rounds, *(lambda n=n: _drain(scans, postgres, n) for n in (2, 1)))
+    yield Row("60 queued patients, two workers", two, "one worker", one, 1.6)
+
+
+def _drain(scans, postgres, count):
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        shared = {"data": Path(folder, "data"), "database": postgres.new_database(), "settle": 0}
+        listener = Node(Path(folder, "in"), "--role", "listener", **shared)
+        workers = [Node(Path(folder, str(n)), "--role", "worker", **shared) for n in range(count)]
+        for each in workers:
+            each.environment["DICOMNODE_WORKERS"] = "1"
+        with listener:
+            storescu(listener.port, [scans])
+            wait_until(lambda: not any((listener.data / "inbox").iterdir()), 300, "the index")
+        for each in workers:
+            stack.enter_context(each)
+        # Timed from when all have started, and scaled to the whole queue.
+        started, done = time.perf_counter(), listener.state().results
+        while listener.state().jobs:
+            time.sleep(0.25)
+        seconds, results = time.perf_counter() - started, listener.state().results
+        return Cost(seconds * results / (results - done))
+
+
+def memory(folder, patients, batches=5):
+    """Yield the megabytes of all the node's processes after each batch, with no restart."""
+    with Orthanc(folder / "pacs") as pacs, Node(folder, "--send-to", pacs.address) as node:
+        for batch in range(batches):
+            scans = write_patients(folder / str(batch), patients // batches, batch, f"B{batch}")
+            storescu(node.port, [scans])
+            node.wait_until_idle(600)
+            pids = ",".join(map(str, node.processes()))
+            sizes = subprocess.check_output(["ps", "-o", "rss=", "-p", pids])
+            yield sum(map(int, sizes.split())) // 1024
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["sqlite", "postgresql", "memory"])
+    parser.add_argument("--patients", type=int, default=200)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        if options.what == "memory":
+            print("MB after each fifth:", *memory(Path(folder), options.patients))
+            return
+        shared = options.what == "postgresql"
+        database = stack.enter_context(Postgres()).new_database() if shared else None
+        sizes = {"patients": options.patients, "senders": 8, "kills": options.kills}
+        outcome = soak(Path(folder), **sizes, seed=options.seed, database=database)
+    print(outcome)
+    raise SystemExit(bool(outcome.lost or outcome.wrong))
+
+
+if __name__ == "__main__":
+    main()
