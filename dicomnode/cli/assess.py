@@ -51,9 +51,13 @@ def assess(
         typer.Option(
             metavar="DIR",
             file_okay=False,
-            help="Write here the results as CSV, a cohort's plots, and the SR and SEG of images.",
+            help="Write here the results as CSV, a cohort's plots, and for images the SR, SEG "
+            "and summary pages.",
         ),
     ] = None,
+    no_pictures: Annotated[
+        bool, typer.Option("--no-pictures", help="Leave the summary pages and their PDF out.")
+    ] = False,
     profile: ProfileOption = None,
     config: ConfigOption = None,
     local_issuer: Annotated[
@@ -82,7 +86,7 @@ def assess(
     if is_from_table:
         outcome = _from_table(tables[0], chosen, spelling_from(decimal, date_order, sheet))
     else:
-        outcome = _from_images(paths, chosen, local_issuer, out)
+        outcome = _from_images(paths, chosen, local_issuer, out, not no_pictures)
         outcome.remarks += [f"{each} is ignored: a table is assessed by itself." for each in tables]
     patients = [each for each in outcome.patients if each.visits]
     if out and patients:
@@ -108,7 +112,9 @@ def _from_table(path: Path, profile: "Profile", spelling: "Spelling") -> _Outcom
     return _Outcome(table.patients, list(table.held.items()), remarks=list(table.remarks))
 
 
-def _from_images(paths: list[Path], profile: "Profile", issuer: str, out: Path | None) -> _Outcome:
+def _from_images(
+    paths: list[Path], profile: "Profile", issuer: str, out: Path | None, pictures: bool
+) -> _Outcome:
     from dicomnode.followup.folders import assess_paths
 
     assessed = assess_paths(paths, profile, issuer, progress)
@@ -123,7 +129,8 @@ def _from_images(paths: list[Path], profile: "Profile", issuer: str, out: Path |
     if out:
         from dicomnode.results.folder import write_results
 
-        for made in write_results(out, progress(assessments, "Writing"), assessed.stack_of):
+        writing = progress(assessments, "Writing")
+        for made in write_results(out, writing, assessed.stack_of, pictures=pictures):
             if isinstance(made, Path):
                 outcome.written.append(str(made))
             else:
@@ -154,9 +161,9 @@ def _write_summaries(
 
 
 def _print_document(outcome: _Outcome, is_from_table: bool) -> None:
-    from dicomnode.results.document import assessments_document
+    from dicomnode.results.document import streamed_document
 
-    document = assessments_document(outcome.patients)
+    document = streamed_document(outcome.patients)
     if is_from_table:
         document["held"] = [{"patient_id": who, "reason": why} for who, why in outcome.held]
     print_json(

@@ -1,7 +1,7 @@
 """Answers go to standard output, and errors to standard error."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Annotated, NoReturn
 
 import typer
@@ -13,10 +13,21 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON documen
 
 
 def print_json(document: Mapping[str, object]) -> None:
-    """Print one strict JSON document, in which a number that is not finite is null."""
-    import json
+    """Print one strict JSON document, in which a number that is not finite is null.
 
-    typer.echo(json.dumps(_finite(document), indent=2, allow_nan=False))
+    A value that is an iterator is printed as an array, an item a line, and is never held whole.
+    """
+    typer.echo("{", nl=False)
+    for place, (key, value) in enumerate(document.items()):
+        typer.echo(f"{',' if place else ''}\n  {_encoded(key)}: ", nl=False)
+        if isinstance(value, Iterator):
+            typer.echo("[", nl=False)
+            for count, item in enumerate(value):
+                typer.echo(f"{',' if count else ''}\n    {_encoded(item)}", nl=False)
+            typer.echo("\n  ]", nl=False)
+        else:
+            typer.echo(_encoded(value, indent=2).replace("\n", "\n  "), nl=False)
+    typer.echo("\n}")
 
 
 def print_error(message: str) -> None:
@@ -37,6 +48,16 @@ def printable(text: str) -> str:
     'Liver ?[2J'
     """
     return "".join(c if c.isprintable() else "?" for c in " ".join(text.split()))
+
+
+def _encoded(value: object, indent: int | None = None) -> str:
+    """Only without an indent does `json` use its encoder in C."""
+    import json
+
+    try:
+        return json.dumps(value, indent=indent, allow_nan=False)
+    except ValueError:
+        return json.dumps(_finite(value), indent=indent, allow_nan=False)
 
 
 def _finite(value: object) -> object:

@@ -24,9 +24,10 @@ def show_assessments(assessments: Sequence[JudgedPatient]) -> None:
         print_paragraph(
             f"Patient {patient.id} {issuer} {patient.name.replace('^', ' ')}", bold=True
         )
+        with_volumes = {each.course for each in assessment.visits if _has_volumes(each)}
         for visit in assessment.visits:
             typer.echo()
-            _show_visit(visit)
+            _show_visit(visit, by_volume=visit.course in with_volumes)
         typer.echo()
     if assessed:
         print_paragraph(
@@ -35,13 +36,21 @@ def show_assessments(assessments: Sequence[JudgedPatient]) -> None:
         )
 
 
-def _show_visit(visit: JudgedVisit) -> None:
+def _has_volumes(visit: JudgedVisit) -> bool:
+    return any(each.size and each.size.volume_mm3 for each in visit.lesions)
+
+
+def _show_visit(visit: JudgedVisit, *, by_volume: bool) -> None:
+    """A course that has no volumes says so once, at its baseline."""
     verdict = visit.verdict
     when = visit.date or f"Day {visit.day}"
-    print_paragraph(f"{when} {visit.course}: {_headline(verdict)}", " ", bold=True)
+    print_paragraph(
+        f"{when} {visit.course}: {_headline(verdict, by_volume=by_volume)}", " ", bold=True
+    )
     if verdict:
         headlines = [note.text for note in visit.notes if note.code.is_headline]
-        for line in filter(None, [verdict.reason, summary.recist(verdict), *headlines]):
+        reason = verdict.reason if by_volume or verdict.total.category is None else None
+        for line in filter(None, [reason, summary.recist(verdict), *headlines]):
             print_paragraph(line, " ")
         _show_lesions(visit.lesions, verdict)
         for lesion in visit.lesions:
@@ -54,7 +63,7 @@ def _show_visit(visit: JudgedVisit) -> None:
             print_paragraph(note.text, " Note: ")
 
 
-def _headline(verdict: VisitVerdict | None) -> str:
+def _headline(verdict: VisitVerdict | None, *, by_volume: bool) -> str:
     if verdict is None:
         return "no lesion"
     total, recist = verdict.total, verdict.recist
@@ -63,7 +72,7 @@ def _headline(verdict: VisitVerdict | None) -> str:
     response = recist and (recist.overall_response or recist.target_response)
     if total.category is Category.NE and recist and response and response is not Category.NE:
         kind = "RECIST" if recist.overall_response else "RECIST targets"
-        return f"{response} by {kind}; not evaluable by volume"
+        return f"{response} by {kind}{'; not evaluable by volume' if by_volume else ''}"
     return f"{total.category}, {wording.category(total.category, borderline=total.borderline)}"
 
 

@@ -1,6 +1,6 @@
 """An assessment as the JSON document that docs/command-line.md describes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from dicomnode.core.change import Change, effective_diameter_mm
@@ -20,13 +20,14 @@ _NO_VERDICT = VisitVerdict({}, Trend(None), "")
 
 def assessments_document(patients: Sequence[JudgedPatient]) -> Document:
     """Return the patients who were assessed, from images or a table, and those who are held."""
+    return {**streamed_document(patients), "patients": list(_patients(patients))}
+
+
+def streamed_document(patients: Sequence[JudgedPatient]) -> Document:
+    """Return the same document with an iterator for its patients, as a cohort's is large."""
     return {
         "status": STATUS,
-        "patients": [
-            {**_who(each), "visits": [_visit(visit) for visit in each.visits]}
-            for each in patients
-            if each.visits
-        ],
+        "patients": _patients(patients),
         "held": [
             {**_who(each), "reason": each.held}
             for each in patients
@@ -44,6 +45,12 @@ def measures_document(measures: Measures | None) -> Document:
 def notes_document(notes: Iterable[Note]) -> list[Document]:
     """Return notes, each once."""
     return [{"code": note.code, "text": note.text} for note in dict.fromkeys(notes)]
+
+
+def _patients(patients: Iterable[JudgedPatient]) -> Iterator[Document]:
+    for each in patients:
+        if each.visits:
+            yield {**_who(each), "visits": [_visit(visit) for visit in each.visits]}
 
 
 def _who(judged: JudgedPatient) -> Document:

@@ -41,7 +41,7 @@ def test_results_are_written_and_change_nothing_when_read_with_their_inputs(data
 
 def test_the_table_gives_the_verdict_and_says_that_it_is_automated(data):
     shown = dicomnode("assess", data / "brain-tumour-pairs/05").stdout
-    for words in ("1993-07-20 MR: PD, progressive disease", "+148 %", "42.0 days", "not verified"):
+    for words in ("1993-07-20 MR brain: PD, progressive", "+148 %", "42.0 days", "not verified"):
         assert words in shown
 
 
@@ -88,3 +88,22 @@ def test_nothing_to_measure_is_an_error_and_a_missing_path_is_wrong_usage(tmp_pa
     assert empty.returncode == 1
     assert "no SEG or RTSTRUCT" in empty.stderr
     assert dicomnode(command, tmp_path / "absent").returncode == 2
+
+
+def test_a_table_of_diameters_says_once_that_it_has_no_volumes(tmp_path):
+    table = tmp_path / "diameters.csv"
+    table.write_text("patient,day,lesion,long_axis_mm\np,0,A,30\np,60,A,18\np,120,A,40\n")
+    shown = dicomnode("assess", table).stdout
+    assert shown.count("No volume was given") == 1
+    assert "Day 120 table: PD by RECIST targets\n" in shown
+
+
+def test_streamed_patients_are_one_document_with_null_for_an_unbounded_interval(tmp_path):
+    table = tmp_path / "volumes.csv"
+    rows = (f"{who},{day},A,{mm3}\n" for who in "pq" for day, mm3 in ((0, 34), (90, 905)))
+    table.write_text("patient,day,lesion,volume_mm3\n" + "".join(rows))
+    changes = [
+        each["visits"][1]["lesions"][0]["from_baseline"]["ci"]
+        for each in as_json("assess", table)["patients"]
+    ]
+    assert changes == [[pytest.approx(8.9347, abs=1e-4), None]] * 2
