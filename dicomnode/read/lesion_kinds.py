@@ -21,12 +21,18 @@ def _words(stems: str) -> re.Pattern[str]:
 
 _TUMOUR = _words(r"""
     i?gtv[a-z]{0,4} tumou?r tumeur lesion l[aä]e?sion nodul mass neoplasm metasta\w+ met cancer
-    malignancy \w+(?<!hemat)(?<!haemat)(?<!ser)(?<!ather)oma recurrence hcc rcc nsclc gbm ggo ggn
+    malignancy \w+(?<!hemat)(?<!haemat)(?<!ser)(?<!ather)(?<!\bst)oma recurrence hcc rcc nsclc gbm
+    ggo ggn
 """)
-_NODE = _words(r"lymph\w*(?<!oma) node nodal ln lymphadenopathy adenopathy gtvn[a-z]?")
+_NODE = _words(r"lymph\w*(?<!oma)(?<!cele) node nodal ln lymphadenopathy adenopathy gtvn[a-z]?")
 # Margins, and what lies around or is left of a tumour: no lesion, whatever else the label says.
 _AROUND = _words(r"[cpi]tv[a-z]{0,4} prv o?edema peritumou?ral margin ring isodose avoid\w*")
 _REMAINS = _words("bed cavity necrosis necrotic scar")
+# Words that tell what a lesion looks like or lies by, and not what was outlined.
+_ASIDE = re.compile(r"\bring enhanc\w+|(?<=\w) (?:at|near|beside|abutting|adjacent)\b.*")
+# Words that say that the tumour was left out.
+_SPARED = re.compile(r"\b(?:non|without|minus|excluding) (?:tumou?r|lesion|gtv)")
+_TARGET = _words("target tl ntl")
 _ANATOMY = _words(r"""
     body external skin patient outline couch table bolus background air fat adipose muscle bone
     skeleton tissue organ gland brain\w* cerebr\w+ cerebell\w+ ventricl\w* hippocamp\w+ matter csf
@@ -37,6 +43,8 @@ _ANATOMY = _words(r"""
     bladder urethra ureter prostate vesicle uterus cervix vagina ovary testis spine spinal cord
     canal vertebra\w* disc rib sternum clavicle scapula humerus femur femoral hip pelvis sacrum
     skull nerve plexus psoas diaphragm mediastinum thymus cyst implant
+    ivc svc trunk blood thalamus cartilage iliopsoas gluteus autochthon masseter stoma lymphocele
+    ha?ematoma seroma atelectasis normal healthy reference leber niere herz milz foie poumon rein
 """)
 _ORGANS = {
     "liver": _words("liver hepatic hcc"),
@@ -49,7 +57,7 @@ _ORGANS = {
     "breast": _words("breast"),
     "bone": _words(r"bone osseous rib vertebra\w*"),
 }
-_ARITHMETIC = re.compile(r"\+\s*\d|\bminus\b|\bsub\b|\bwithout\b")
+_ARITHMETIC = re.compile(r"(?<!\d)\+\s*\d|\+\s*[\d.]+\s*[mc]m|\bminus\b|\bsub\s+\w*tv|\bwithout\b")
 _LESS_GTV = re.compile(r"(.+?)\s*-\s*i?gtv")
 _LESION_CODES = {"52988006", "108369006", "4147007", "27925004", "86049000", "14799000"}
 _NODE_CODES = {"59441001", "T-C4000"}
@@ -67,6 +75,7 @@ def kind_of(description: Description) -> LesionKind:
     ['lesion', 'other', 'lymph node', 'other']
     """
     label, typed = _spaced(description.label), _meaning(description.type)
+    label = _ASIDE.sub("", label)
     type_code = description.type.value if description.type else None
     if _AROUND.search(f"{label} {typed}") or description.interpreted_type in _NEVER_TYPES:
         return LesionKind.OTHER
@@ -74,14 +83,15 @@ def kind_of(description: Description) -> LesionKind:
         return LesionKind.OTHER
     coded = type_code in _LESION_CODES or bool(_TUMOUR.search(typed))
     coded = coded or description.interpreted_type == "GTV"
-    if not coded and _REMAINS.search(f"{label} {typed}"):
+    if not coded and (_REMAINS.search(f"{label} {typed}") or _SPARED.search(label)):
         return LesionKind.OTHER
     if type_code in _NODE_CODES or _NODE.search(f"{label} {typed}"):
         return LesionKind.NODE
     # Viewers give whatever a reader draws the type "Tissue", or none.
     abnormal = type_code in _ABNORMAL_CODES
     by_default = description.interpreted_type is None and type_code in (None, *_TISSUE_CODES)
-    if coded or _TUMOUR.search(label) or ((by_default or abnormal) and not _ANATOMY.search(label)):
+    names_organ = _ANATOMY.search(label) and not _TARGET.search(label)
+    if coded or _TUMOUR.search(label) or ((by_default or abnormal) and not names_organ):
         return LesionKind.NODE if _NODE.search(_meaning(description.site)) else LesionKind.LESION
     return LesionKind.OTHER
 
