@@ -1,5 +1,6 @@
 """Sort a patient's outline objects into courses: one modality over overlapping anatomy."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,6 +16,18 @@ _REACH = {
     **dict.fromkeys(("ABDOMEN", "LIVER", "KIDNEY", "PANCREAS"), (2, 4)),
     **dict.fromkeys(("PELVIS", "PROSTATE", "RECTUM", "UTERUS", "BLADDER"), (4, 5)),
     **dict.fromkeys(("KNEE", "ANKLE", "FOOT"), (6, 6)),
+}
+# Body Part Examined runs its words together (PS3.16 Annex L).
+_WORDS = re.compile("head|neck|chest|abdomen|abdo?|pelvis|pelv?")
+_IN_FULL = {
+    **dict.fromkeys(("abd", "abdo"), "abdomen"),
+    **dict.fromkeys(("pel", "pelv"), "pelvis"),
+    "wholebody": "whole body",
+    "cspine": "cervical spine",
+    "tspine": "thoracic spine",
+    "lspine": "lumbar spine",
+    "sspine": "sacral spine",
+    "iac": "internal auditory canal",
 }
 
 
@@ -39,6 +52,18 @@ class _Group:
 def scan_order(scan: Scan) -> tuple[object, ...]:
     """Order scans by date, and then by nothing that their arrival could change."""
     return scan.date, scan.study.uid, scan.key
+
+
+def region_name(body_part: str) -> str:
+    """Return a Body Part Examined in words.
+
+    >>> [region_name(each) for each in ("LIVER", "HEADNECK", "CHESTABDPELVIS", "WHOLEBODY")]
+    ['liver', 'head and neck', 'chest, abdomen and pelvis', 'whole body']
+    """
+    term = body_part.lower()
+    words = [term] if _WORDS.sub("", term).strip(" _") else _WORDS.findall(term)
+    *others, last = [_IN_FULL.get(word, word).replace("_", " ") for word in words] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def courses_of(objects: Iterable[MeasuredObject], matcher: Matcher) -> list[list[MeasuredObject]]:

@@ -174,6 +174,13 @@ class _Course:
         for track in tracks:
             if (sighting := track.sightings.get(index)) is None:
                 continue
+            if loser := track.overruled.get(index):
+                what = "an outline at its place" if loser.outline.regions else "the empty segment"
+                yield Note(
+                    NoteCode.DUPLICATE,
+                    f"The outlines disagree on whether {self._names[track]} is gone. Left out, as "
+                    f"it has the lower precedence: {what}, {loser.description.name}.",
+                )
             if sighting.doubt:
                 yield Note(
                     NoteCode.CUT_SHORT,

@@ -42,8 +42,9 @@ class Linker:
             for scan in scans:
                 self._link_by_geometry(step, anchor, anchored[anchor], scan)
         amend_links(step, scans, self.by_key, self._corrections)
+        hosts = {track.host for track in self.tracks if track.host}
         for track in self.tracks:
-            self._advance(step, track, scans[-1])
+            self._advance(step, track, scans[-1], hosts)
         known = list(self.tracks)
         for sighting in sightings:
             is_new = sighting not in step.taken or sighting in step.separate
@@ -94,7 +95,13 @@ class Linker:
             if step.is_outlined(track)
         ]
         sought = [track.spot for track in tracks]
-        matching = self._matcher.match(anchor, scan, sought, list(spots.values()), known)
+        # A new UID is a new lesion, unless a lesion has lost the bulk that it may be a fragment of.
+        lost_mm3 = max((_lost_mm3(step, each) for each in tracks), default=0)
+        offered = [
+            replace(spot, alone=False) if spot.volume_mm3 < 2 * lost_mm3 else spot
+            for spot in spots.values()
+        ]
+        matching = self._matcher.match(anchor, scan, sought, offered, known)
         for link in matching.links:
             _apply(step, [tracks[i] for i in link.earlier], [seen[i] for i in link.later], link)
         _note_places(step, tracks, scan, matching)
@@ -103,14 +110,21 @@ class Linker:
                 s for s, clear in zip(seen, matching.place_was_clear, strict=True) if clear
             )
 
-    def _advance(self, step: Step, track: Track, last_scan: Scan) -> None:
+    def _advance(self, step: Step, track: Track, last_scan: Scan, hosts: set[Track]) -> None:
         """Record what became of a lesion, and carry it into the last scan that shows its place."""
         index = step.index
         if fragments := step.linked.get(track):
             outlined = [each for each in fragments if each.outline.regions]
-            self._record(index, track, Sighting.of_fragments(outlined or fragments[:1]))
+            # A fragment whose UID is missing may have joined the others, or not been outlined.
+            if len(fragments) < track.tracked_fragments:
+                track.doubtful.add(index)
+            track.tracked_fragments = sum(bool(each.tracking_uids) for each in outlined)
+            sighting = Sighting.of_fragments(outlined or fragments[:1])
             if outlined:
+                like = sighting.measured_like(track.first, holds_others=track in hosts)
+                self._record(index, track, like)
                 return
+            self._record(index, track, sighting)
         host = track.host
         while host and host.host:
             host = host.host
@@ -133,7 +147,30 @@ class Linker:
         self.by_key.update(dict.fromkeys(sighting.outline.keys, track))
 
 
+def _lost_mm3(step: Step, track: Track) -> float:
+    """Return by how much a lesion that is linked and outlined has shrunk."""
+    if not step.is_outlined(track):
+        return 0.0
+    return track.spot.volume_mm3 - sum(s.outline.measures.volume_mm3 for s in step.linked[track])
+
+
+def _settle_absence(step: Step, track: Track, sightings: list[Sighting]) -> None:
+    """Where one object says that a lesion is gone and another outlines it, precedence decides."""
+    if track not in step.linked or step.is_outlined(track) or not step.taken.isdisjoint(sightings):
+        return
+    empty = step.linked[track][0]
+    outlined = min(sightings, key=lambda each: each.precedence)
+    if outlined.precedence < empty.precedence:
+        step.linked[track], track.overruled[step.index] = [], empty
+        step.add(track, sightings)
+    elif empty.precedence < outlined.precedence:
+        track.overruled[step.index] = outlined
+        step.taken.update(sightings)
+
+
 def _apply(step: Step, tracks: list[Track], sightings: list[Sighting], link: Link) -> None:
+    if len(tracks) == 1 and sightings and not link.doubtful:
+        _settle_absence(step, tracks[0], sightings)
     # The word of its producer that a lesion is gone outranks geometry.
     tracks = [each for each in tracks if each not in step.linked or step.is_outlined(each)]
     known = [each for each in tracks if each in step.linked]

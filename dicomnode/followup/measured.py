@@ -31,6 +31,7 @@ class Finding:
     """A lesion, or a piece of a segment that may be one. An empty segment has no region.
 
     The region is binary and on the scan's grid. `cut_short` says why the volume may be too small.
+    `pieces` are those, other than specks, of a tracked lesion that has several.
     """
 
     description: Description
@@ -39,6 +40,7 @@ class Finding:
     region: Region | None = None
     speck: bool = False
     cut_short: str | None = None
+    pieces: tuple[Measures, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -179,12 +181,27 @@ def _finding(
     shown = place(region, grid)
     if not shown.sections:
         return None
-    small = region.volume_mm3 < SPECK_MM3 or shown.voxels <= SPECK_VOXELS
     return Finding(
         description,
         piece,
         measure_on(region, grid, shown),
         shown,
-        speck=small and not description.tracking_uid,
+        speck=_is_speck(region, shown) and not description.tracking_uid,
         cut_short=cut_short(region, shown, source),
+        pieces=_measure_pieces(region, grid) if description.tracking_uid else (),
     )
+
+
+def _is_speck(region: Region, shown: Region) -> bool:
+    return region.volume_mm3 < SPECK_MM3 or shown.voxels <= SPECK_VOXELS
+
+
+def _measure_pieces(region: Region, grid: Grid) -> tuple[Measures, ...]:
+    try:
+        regions = pieces.split(region, APART_MM)
+    except pieces.TooManyPiecesError:
+        return ()
+    if len(regions) < 2:
+        return ()
+    placed = ((each, place(each, grid)) for each in regions)
+    return tuple(measure_on(own, grid, shown) for own, shown in placed if not _is_speck(own, shown))

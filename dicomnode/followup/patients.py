@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dicomnode.core.notes import Note, NoteCode
-from dicomnode.followup.anatomy import courses_of, scan_order
+from dicomnode.followup.anatomy import courses_of, region_name, scan_order
 from dicomnode.followup.assessment import Assessment, Failure, Visit
 from dicomnode.followup.corrections import Corrections, LeaveOut, OtherPerson, SamePerson
 from dicomnode.followup.course import Attendance, assess_course
 from dicomnode.followup.identities import unique_names
+from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.people import StudyIdentity, identity_conflict
 from dicomnode.followup.reconcile import reconcile
@@ -43,12 +44,13 @@ def assess_patient(objects: Sequence[MeasuredObject], record: Record) -> Assessm
     for name, course in zip(unique_names(map(_course_name, courses)), courses, strict=True):
         attendances = []
         for group in _by_visit(course):
-            if attendance := _attendance(group):
+            if attendance := _attendance(group, record.matcher):
                 attendances.append(attendance)
             else:
                 reason = f"The visit is past the limit of {MOST_LESIONS:,} lesions."
                 failures += (Failure(each.header.path, each.study, reason) for each in group)
-        visits += assess_course(name, attendances, record)
+        profile = record.profile_of(course) or record.profile
+        visits += assess_course(name, attendances, replace(record, profile=profile))
     visits.sort(key=lambda visit: (visit.date, visit.course))
     visits = [_with_failures(_with_identity(each, record.corrections), failures) for each in visits]
     return Assessment(patient, tuple(visits), tuple(failures), studies=studies)
@@ -56,7 +58,7 @@ def assess_patient(objects: Sequence[MeasuredObject], record: Record) -> Assessm
 
 def _course_name(objects: Sequence[MeasuredObject]) -> str:
     first = min((each.scan for each in objects if each.scan), key=scan_order)
-    return f"{first.modality} {first.body_part.lower()}".strip()
+    return f"{first.modality} {region_name(first.body_part)}".strip()
 
 
 def _by_visit(objects: Sequence[MeasuredObject]) -> list[list[MeasuredObject]]:
@@ -70,11 +72,11 @@ def _by_visit(objects: Sequence[MeasuredObject]) -> list[list[MeasuredObject]]:
     return groups
 
 
-def _attendance(objects: list[MeasuredObject]) -> Attendance | None:
+def _attendance(objects: list[MeasuredObject], matcher: Matcher) -> Attendance | None:
     """Return None for a visit with too many lesions, even if each were outlined five times."""
     if sum(len(each.findings) for each in objects) > 5 * MOST_LESIONS:
         return None
-    outlined = reconcile(objects)
+    outlined = reconcile(objects, matcher)
     if len(outlined.sightings) > MOST_LESIONS:
         return None
     scans = {s.scan for s in outlined.sightings} or {each.scan for each in objects if each.scan}

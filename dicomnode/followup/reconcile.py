@@ -3,16 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from dicomnode.core import wording
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.sizes import Method
+from dicomnode.followup.anatomy import scan_order
 from dicomnode.followup.assessment import Outline
+from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
+from dicomnode.followup.scan import Scan
 from dicomnode.followup.sighting import Sighting
 from dicomnode.followup.supersede import current_candidates, distinct_objects
 from dicomnode.followup.twins import Candidate, Twins
+from dicomnode.imaging.correspondence import Spot
 from dicomnode.imaging.measures import Measures
+from dicomnode.imaging.region import Region
 from dicomnode.read.outlines import Algorithm, Description
 
 
@@ -32,8 +38,23 @@ class _Choice:
     spans_lesions: bool
     others: list[Candidate] = field(default_factory=list)
 
+    @property
+    def measures(self) -> Measures:
+        return Measures.of_parts([part.finding.measures for part in self.parts])
 
-def reconcile(objects: Sequence[MeasuredObject]) -> Reconciled:
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return tuple(part.finding.region for part in self.parts if part.finding.region)
+
+    @property
+    def spot(self) -> Spot | None:
+        measures = self.measures
+        if measures.centroid_mm is None:
+            return None
+        return Spot(measures.centroid_mm, measures.volume_mm3, self.regions, self.description.label)
+
+
+def reconcile(objects: Sequence[MeasuredObject], matcher: Matcher) -> Reconciled:
     """Apply the precedence of outlines to the objects of one visit."""
     objects, notes = distinct_objects(objects)
     every = [Candidate(f, each, each.scan) for each in objects if each.scan for f in each.findings]
@@ -44,6 +65,7 @@ def reconcile(objects: Sequence[MeasuredObject]) -> Reconciled:
     choices = _choose(current, twins)
     specks = [c for c in choices if not c.description.tracking_uid and c.parts[0].finding.speck]
     choices = [choice for choice in choices if choice not in specks]
+    choices, unsure = _across_frames(choices, matcher)
     choices.sort(
         key=lambda c: (c.description.number, c.parts[0].finding.piece, ranks[c.parts[0].source])
     )
@@ -52,18 +74,17 @@ def reconcile(objects: Sequence[MeasuredObject]) -> Reconciled:
     for each in objects:
         notes += (n for n in each.notes if each not in superseded or n.code is NoteCode.LEFT_OUT)
     notes += [*replacements, *_duplicates(choices), *_specks(specks)]
-    if len({each.scan.frame_of_reference for each in current}) > 1:
-        remark = "The outlines lie in several frames of reference; across them, only tracking UIDs"
-        notes.append(Note(NoteCode.GEOMETRY, f"{remark} show a lesion that was outlined twice."))
-    sightings = tuple(_sighting(choice, twins) for choice in choices)
+    if unsure:
+        remark = "The outlines lie on scans that could not be aligned for sure, so a lesion that"
+        notes.append(Note(NoteCode.GEOMETRY, f"{remark} is outlined on two may count twice."))
+    sightings = tuple(_sighting(each, twins, ranks[each.parts[0].source]) for each in choices)
     return Reconciled(sightings, len(in_use), tuple(dict.fromkeys(notes)))
 
 
 def _precedence(candidate: Candidate, rank: int) -> tuple[bool, bool, int, int, int]:
     """A person's outline comes before software's; then the later object; then the lower number."""
     finding = candidate.finding
-    automatic = finding.description.algorithm is Algorithm.AUTOMATIC
-    return finding.speck, automatic, -rank, finding.description.number, finding.piece
+    return finding.speck, candidate.is_automatic, -rank, finding.description.number, finding.piece
 
 
 def _choose(current: list[Candidate], twins: Twins) -> list[_Choice]:
@@ -83,6 +104,37 @@ def _choose(current: list[Candidate], twins: Twins) -> list[_Choice]:
             if description.tracking_uid:
                 by_uid[description.tracking_uid] = choices[-1]
     return choices
+
+
+def _across_frames(choices: list[_Choice], matcher: Matcher) -> tuple[list[_Choice], bool]:
+    """Register the scans that share no frame of reference, and drop the lesions that repeat.
+
+    `choices` are in order of precedence. Also tell whether a repeat may remain.
+    """
+    kept, unsure = dict.fromkeys(choices), False
+    places = {choice: place for place, choice in enumerate(choices)}
+    by_scan = defaultdict[Scan, list[_Choice]](list)
+    for choice in choices:
+        if choice.spot:
+            by_scan[choice.parts[0].scan].append(choice)
+    for scans in combinations(sorted(by_scan, key=scan_order), 2):
+        earlier, later = ([each for each in by_scan[scan] if each in kept] for scan in scans)
+        if not (earlier and later) or len({scan.frame_of_reference for scan in scans}) == 1:
+            continue
+        if not (same := matcher.same_anatomy(*scans)):
+            unsure |= same is None
+            continue
+        sought, seen = ([spot for c in side if (spot := c.spot)] for side in (earlier, later))
+        for link in matcher.match(*scans, sought, seen, []).links:
+            sides = [earlier[i] for i in link.earlier], [later[i] for i in link.later]
+            if link.doubtful:
+                unsure = True
+                continue
+            winners, losers = sorted(sides, key=lambda side: min(map(places.__getitem__, side)))
+            for loser in losers:
+                winners[0].others += (*loser.parts, *loser.others)
+                del kept[loser]
+    return list(kept), unsure
 
 
 def _identity(candidate: Candidate, twins: Twins) -> tuple[Description, bool]:
@@ -107,7 +159,7 @@ def _identity(candidate: Candidate, twins: Twins) -> tuple[Description, bool]:
     return donor.finding.description, spans
 
 
-def _sighting(choice: _Choice, twins: Twins) -> Sighting:
+def _sighting(choice: _Choice, twins: Twins, rank: int) -> Sighting:
     first = choice.parts[0]
     drawn, producer = first.finding.description, first.source.producer
     doubt = next((part.finding.cut_short for part in choice.parts if part.finding.cut_short), None)
@@ -121,8 +173,8 @@ def _sighting(choice: _Choice, twins: Twins) -> Sighting:
         by_segment[part.segment].append(part.finding.measures)
     replaced = [twin for part in choice.parts for twin in twins.of(part)]
     outline = Outline(
-        Measures.of_parts([part.finding.measures for part in choice.parts]),
-        tuple(part.finding.region for part in choice.parts if part.finding.region),
+        choice.measures,
+        choice.regions,
         drawn.algorithm,
         Method(software, by_hand, producer.person),
         first.source.header.uid,
@@ -130,12 +182,15 @@ def _sighting(choice: _Choice, twins: Twins) -> Sighting:
         parts=tuple(map(Measures.of_parts, by_segment.values())),
         keys=tuple(dict.fromkeys(each.key for each in (*choice.parts, *choice.others, *replaced))),
     )
+    findings = [part.finding for part in choice.parts if part.finding.region]
     return Sighting(
         choice.description,
         tuple(dict.fromkeys(each.tracking_uid for each in descriptions if each.tracking_uid)),
         first.scan,
         outline,
         doubt,
+        tuple(p for each in findings if not each.speck for p in each.pieces or [each.measures]),
+        (first.is_automatic, -rank),
     )
 
 

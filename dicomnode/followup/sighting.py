@@ -11,13 +11,17 @@ from dicomnode.imaging.correspondence import Spot
 from dicomnode.imaging.measures import Measures
 from dicomnode.read.outlines import Description
 
+_FRAGMENT_SHARE = 0.1
+"""A piece with less of a tracked lesion's volume is a satellite, whose diameter is not added."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sighting:
     """An outline with what it says of itself. An absent lesion's outline has no regions.
 
     `tracking_uids` are those that the lesion's outlines carry. `doubt` completes the sentence
-    "The lesion ..." where its size cannot be relied on.
+    "The lesion ..." where its size cannot be relied on. `pieces` lie apart, however they were
+    labelled. `precedence` is lowest for the outline of a visit that has the most say.
     """
 
     description: Description
@@ -25,6 +29,8 @@ class Sighting:
     scan: Scan
     outline: Outline
     doubt: str | None = None
+    pieces: tuple[Measures, ...] = ()
+    precedence: tuple[bool, int] = (False, 0)
 
     @classmethod
     def of_fragments(cls, fragments: Sequence["Sighting"]) -> "Sighting":
@@ -43,7 +49,28 @@ class Sighting:
         )
         uids = tuple(dict.fromkeys(uid for each in ordered for uid in each.tracking_uids))
         doubt = next(filter(None, (each.doubt for each in ordered)), None)
-        return cls(ordered[0].description, uids, ordered[0].scan, outline, doubt)
+        pieces = tuple(piece for each in ordered for piece in each.pieces)
+        return replace(ordered[0], tracking_uids=uids, outline=outline, doubt=doubt, pieces=pieces)
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether one tracking UID holds pieces that lie apart, which then have one diameter."""
+        return len(self.pieces) > len(self.outline.parts)
+
+    def measured_like(self, first: "Sighting", *, holds_others: bool) -> "Sighting":
+        """Divide a lesion into the parts whose diameters add up, as when it was first seen.
+
+        Otherwise a tracking UID that comes or goes would change RECIST's sum by itself. Of a
+        lesion that `holds_others`, every piece may be one of those, however small.
+        """
+        outline, parts = self.outline, self.outline.parts
+        if first.is_scattered and not holds_others:
+            parts = (outline.measures,) if len(first.outline.parts) == 1 else parts
+        elif self.is_scattered:
+            least_mm3 = 0 if holds_others else _FRAGMENT_SHARE * outline.measures.volume_mm3
+            large = tuple(piece for piece in self.pieces if piece.volume_mm3 >= least_mm3)
+            parts = large if len(large) > len(parts) else parts
+        return replace(self, outline=replace(outline, parts=parts))
 
     @property
     def spot(self) -> Spot | None:

@@ -7,7 +7,7 @@ from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.uids import is_derived
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.twins import Candidate, Twins
-from dicomnode.read.outlines import Algorithm
+from dicomnode.read.index import LABEL_MAP_SEGMENTATION
 
 
 def age(measured: MeasuredObject) -> tuple[str, str, tuple[float, ...]]:
@@ -48,6 +48,8 @@ def current_candidates(
     }
     originals: dict[Candidate, Candidate] = {}
     replaced, corrected = set[MeasuredObject](), set[MeasuredObject]()
+    # Software that runs again does not undo a person's work, though one toolkit wrote both.
+    checked = {each.source for each in candidates if not each.is_automatic}
     for earlier in candidates:
         by_segment = defaultdict(list)
         for later in twins.of(earlier):
@@ -59,6 +61,8 @@ def current_candidates(
             if unchanged and _keeps_identity(earlier, parts[0]):
                 for part in parts:
                     originals.setdefault(part, originals.get(earlier, earlier))
+            if earlier.source in checked and parts[0].source not in checked:
+                continue
             if _same_producer(earlier.source, parts[0].source):
                 replaced.add(earlier.source)
             elif _is_saved_again(earlier, parts[0], unchanged):
@@ -105,8 +109,12 @@ def _same_producer(one: MeasuredObject, other: MeasuredObject) -> bool:
 
 
 def _is_saved_again(earlier: Candidate, later: Candidate, unchanged: bool) -> bool:
-    """Tell a viewer's edited copy, which loses tracking UIDs but not labels, from a second read."""
+    """Tell a viewer's edited copy from a second read.
+
+    The copy loses the tracking UIDs. It repeats a lesion's voxels or, as a label map, its name.
+    """
     old, new = earlier.finding.description, later.finding.description
     stripped = not any(each.description.tracking_uid for each in later.source.findings)
-    same_name = bool(old.tracking_uid) and old.label == new.label
-    return stripped and new.algorithm is not Algorithm.AUTOMATIC and (unchanged or same_name)
+    is_label_map = later.source.header.sop_class_uid == LABEL_MAP_SEGMENTATION
+    same_name = is_label_map and bool(old.tracking_uid) and old.label == new.label
+    return stripped and not later.is_automatic and (unchanged or same_name)

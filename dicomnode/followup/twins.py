@@ -10,6 +10,7 @@ import numpy as np
 from dicomnode.core.uids import derive_uid
 from dicomnode.followup.measured import Finding, MeasuredObject
 from dicomnode.followup.scan import Scan
+from dicomnode.read.outlines import Algorithm
 
 _SAME_LESION_SHARE = 0.5
 _BREATHING_MM = 5.0
@@ -27,6 +28,11 @@ class Candidate:
     def segment(self) -> tuple[MeasuredObject, int]:
         """What the pieces of one segment have in common."""
         return self.source, self.finding.description.number
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether software made the outline with no person's hand in it."""
+        return self.finding.description.algorithm is Algorithm.AUTOMATIC
 
     @property
     def key(self) -> str:
