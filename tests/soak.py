@@ -135,7 +135,11 @@ def _make_trouble(nodes, pacs, ballast, kills, allowed, patients_per_kill, outco
             with suppress(OSError), Path(ballast).open("wb", buffering=0) as file:
                 while file.write(bytes(1 << 20)):
                     pass
-            time.sleep(2)
+            allowed.release()
+            refusals, deadline = outcome.refusals, time.monotonic() + 10
+            while outcome.refusals == refusals and time.monotonic() < deadline:
+                time.sleep(0.5)
+            time.sleep(1)
             ballast.unlink()
             outcome.full_disks += 1
         outcome.kills += 1
