@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from dicomnode.archive.adoption import Adoption
 from dicomnode.archive.cohort import Cohort
 from dicomnode.archive.database import Database, DatabaseError
 from dicomnode.archive.files import FileStore
@@ -13,8 +14,10 @@ from dicomnode.archive.index import Index, WatchingIndex
 from dicomnode.archive.jobs import Jobs
 from dicomnode.archive.ledger import Ledger
 from dicomnode.archive.measurements import Measurements
+from dicomnode.archive.orders import Orders
 from dicomnode.archive.outbox import Outbox
 from dicomnode.archive.roster import Roster
+from dicomnode.archive.searches import Searches
 from dicomnode.archive.site import check_pairing, copy_tables
 
 DATABASE_NAME = "archive.sqlite"
@@ -43,6 +46,9 @@ class Archive:
         self.ledger = Ledger(self.database)
         self.outbox = Outbox(self.database, self.files)
         self.jobs = Jobs(self.database)
+        self.orders = Orders(self.database)
+        self.searches = Searches(self.database)
+        self.adoption = Adoption(self.database, self.files)
 
     def index_for(self, digest: str) -> WatchingIndex:
         """Return the index with which to measure an outline object."""

@@ -8,9 +8,12 @@
     results/<name>            what the node made
 """
 
+import errno
 import hashlib
 import os
+import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,6 +22,7 @@ from pathlib import Path, PurePath
 from typing import BinaryIO
 
 _PRIVATE = 0o700
+_LOOK_AT_DISK_EVERY = 16 << 20
 
 
 class FileStore:
@@ -37,6 +41,9 @@ class FileStore:
         self._objects = root / "objects"
         self._results = root / "results"
         self._backlog: list[str] = []
+        self.floor_bytes = 0
+        self.receipts = {"received": 0, "refused": 0}
+        self._counting = threading.Lock()
         root.parent.mkdir(parents=True, exist_ok=True)
         _make_folders([root])
         # A folder that holds other things keeps its rights; what the store puts in it is private.
@@ -52,16 +59,20 @@ class FileStore:
         `header` is the preamble and the file meta. It names the sender, so it stays out of the
         digest. If the disk or `data_set` raises, no partial file remains.
         """
-        content = hashlib.sha256(transfer_syntax.encode() + b"\0")
-        with self._draft() as (file, publish):
+        content = start_digest(transfer_syntax)
+        with self._counted(), self._draft() as (file, publish):
             file.write(header)
-            for chunk in data_set:
+            for chunk in self._above_floor(data_set):
                 content.update(chunk)
                 file.write(chunk)
             digest = content.hexdigest()
-            publish(self._arrival(digest))
+            publish(self.arrival(digest))
         self._on_arrival()
         return digest
+
+    def has_room(self) -> bool:
+        """Tell whether objects are taken. What is below the floor is kept for results and tables."""
+        return shutil.disk_usage(self._inbox).free >= self.floor_bytes
 
     def arrivals(self, limit: int) -> list[str]:
         """Return the digests of the oldest objects in the inbox."""
@@ -81,7 +92,7 @@ class FileStore:
         for digest, place in places.items():
             if not place.exists():
                 with suppress(FileExistsError):
-                    place.hardlink_to(self._arrival(digest))
+                    place.hardlink_to(self.arrival(digest))
         for folder in folders:
             _sync(folder)
 
@@ -92,7 +103,14 @@ class FileStore:
     def dismiss(self, digests: Iterable[str]) -> None:
         """Take filed objects out of the inbox. After a power cut they may arrive once more."""
         for digest in digests:
-            self._arrival(digest).unlink(missing_ok=True)
+            self.arrival(digest).unlink(missing_ok=True)
+
+    def discard(self, digests: Iterable[str]) -> None:
+        """Delete filed objects, but none that has arrived once more."""
+        for digest in filter(self._is_dismissed, digests):
+            self.path(digest).unlink(missing_ok=True)
+            if not self._is_dismissed(digest):  # the indexer may have found the old file in place
+                self.file_away([digest])
 
     def keep_result(self, name: str | PurePath, data: bytes) -> Path:
         """Write a result, whole or not at all, in place of any other of that name."""
@@ -115,11 +133,41 @@ class FileStore:
         for draft in self._temporary.glob(f"*{self._draft_suffix}"):
             draft.unlink()
 
-    def _arrival(self, digest: str) -> Path:
+    def await_indexing(self, timeout_s: float) -> None:
+        """Return once all that is now in the inbox has left it, or raise TimeoutError."""
+        deadline = time.monotonic() + timeout_s
+        for _, digest in list(self._list_inbox()):
+            while not self._is_dismissed(digest):
+                if time.monotonic() > deadline:
+                    raise TimeoutError("what was received is not being indexed")
+                time.sleep(0.02)
+
+    def arrival(self, digest: str) -> Path:
+        """Return the place in the inbox of the copy of an object that came last."""
         return self._inbox / f"{digest}.dcm"
 
+    def _above_floor(self, chunks: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryview]:
+        unseen = _LOOK_AT_DISK_EVERY
+        for chunk in chunks:
+            if unseen >= _LOOK_AT_DISK_EVERY:
+                if not self.has_room():
+                    raise OSError(errno.ENOSPC, "free space is below disk_floor_mb")
+                unseen = 0
+            unseen += len(chunk)
+            yield chunk
+
+    @contextmanager
+    def _counted(self) -> Iterator[None]:
+        outcome = "refused"
+        try:
+            yield
+            outcome = "received"
+        finally:
+            with self._counting:
+                self.receipts[outcome] += 1
+
     def _is_dismissed(self, digest: str) -> bool:
-        return not self._arrival(digest).exists()
+        return not self.arrival(digest).exists()
 
     def _list_inbox(self) -> Iterator[tuple[int, str]]:
         for arrival in self._inbox.glob("[0-9a-f]" * 64 + ".dcm"):
@@ -147,6 +195,11 @@ class FileStore:
         except BaseException:
             draft.unlink(missing_ok=True)
             raise
+
+
+def start_digest(transfer_syntax: str) -> "hashlib._Hash":
+    """Return the hash that names an object, once it has been given the data set."""
+    return hashlib.sha256(transfer_syntax.encode() + b"\0")
 
 
 def _make_folders(folders: Iterable[Path]) -> None:

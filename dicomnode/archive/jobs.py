@@ -13,11 +13,14 @@ _LONGEST_BACK_OFF_S = 30.0
 
 
 class JobKind(StrEnum):
-    """The subject of ASSESS and DRAW is a patient's number, and of DELIVER a destination."""
+    """The subject of ASSESS, DRAW and FETCH is a patient's number, and of others a peer's name."""
 
     ASSESS = "assess"
     DRAW = "draw"
+    FETCH = "fetch"
+    POLL = "poll"
     DELIVER = "deliver"
+    RETAIN = "retain"  # its one subject is "0"
 
 
 @dataclass(frozen=True, slots=True)

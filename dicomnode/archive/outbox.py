@@ -97,7 +97,7 @@ class Outbox:
             if connection.scalar(select(func.count()).where(*place)) != after:
                 return False
             for issued, data in made.items():
-                self._files.keep_result(_name(issued), data)
+                self._files.keep_result(result_name(issued), data)
             if any(each.kind is ResultKind.SR for each in made):
                 request(connection, Job(JobKind.DRAW, str(patient)))
             added = insert(results).returning(results.c.id)
@@ -126,7 +126,7 @@ class Outbox:
         )
         with self._database.reading() as connection:
             rows = [(row.id, _issued(row)) for row in connection.execute(waiting)]
-        return [Parcel(id_, each, self._files.result_path(_name(each))) for id_, each in rows]
+        return [Parcel(id_, each, self._files.result_path(result_name(each))) for id_, each in rows]
 
     def record(self, destination: str, tries: Mapping[int, tuple[DeliveryState, str]]) -> None:
         """Note how sending these results ended."""
@@ -164,6 +164,7 @@ def _issued(row: Row[*tuple[object, ...]]) -> Issued:
     return Issued(**values)
 
 
-def _name(issued: Issued) -> str:
+def result_name(issued: Issued) -> str:
+    """Return the name of a result's file in the results folder."""
     # Not by UID: if a crash comes before the record, the next try takes this file's place.
     return f"{issued.series_uid}/{issued.kind}-{issued.revision}.dcm"

@@ -10,9 +10,20 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 from dicomnode.archive.database import Database
 from dicomnode.archive.jobs import JobKind
 from dicomnode.archive.outbox import DeliveryState
-from dicomnode.archive.tables import deliveries, jobs, objects, outlines, patients, results, studies
+from dicomnode.archive.searches import SearchState, Sought
+from dicomnode.archive.tables import (
+    deliveries,
+    jobs,
+    objects,
+    outlines,
+    patients,
+    results,
+    searches,
+    studies,
+)
 
 _MOST_LISTED = 100
+_OF_A_PATIENT = JobKind.ASSESS, JobKind.DRAW
 _UNDELIVERED = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED])
 # The first words of the one failure that mends itself, when the images come.
 _NO_IMAGES = "The images that were outlined are missing"
@@ -67,7 +78,8 @@ def overview(database: Database) -> Overview:
         return select(func.count()).select_from(table)
 
     counts = [
-        *map(count, (objects, patients, results, jobs)),
+        *map(count, (objects, patients, results)),
+        count(jobs).where(jobs.c.kind != JobKind.POLL),  # which never ends
         count(deliveries).where(_UNDELIVERED),
     ]
     with database.reading() as connection:
@@ -93,7 +105,7 @@ def arrivals(database: Database, limit: int, skip: int = 0) -> list[Arrival]:
 
 
 def _concerns(connection: Connection, most: int) -> Iterator[Concern]:
-    for listing in (_held, _failed, _damaged, _undelivered, _unfinished):
+    for listing in (_held, _failed, _damaged, _undelivered, _unfetched, _unfinished):
         yield from listing(connection, most)
 
 
@@ -139,26 +151,41 @@ def _undelivered(connection: Connection, most: int) -> Iterator[Concern]:
             yield Concern(state.value, destination, detail, retry=retry, waits=waits)
 
 
+def _unfetched(connection: Connection, most: int) -> Iterator[Concern]:
+    polls = select(jobs).where(jobs.c.kind == JobKind.POLL, jobs.c.error.is_not(None))
+    for row in connection.execute(polls):
+        why, retry = f"Cannot read the worklist: {row.error}", f"{row.kind}:{row.subject}"
+        yield Concern("retrying", row.subject, why, retry=retry)
+    for state, name in ((SearchState.FAILED, "not fetched"), (SearchState.PENDING, "fetching")):
+        listed = select(searches, patients.c.patient_id).join(patients).limit(most)
+        for row in connection.execute(listed.where(searches.c.state == state)):
+            what = "The outlined images" if row.sought == Sought.IMAGES else "Priors"
+            why = f"cannot be fetched from {row.error}" if row.error else "are being looked for."
+            who, retry = _named(row.patient_id), f"{JobKind.FETCH}:{row.patient}"
+            waits = state is SearchState.PENDING
+            yield Concern(name, who, f"{what} {why}", row.patient, retry, waits)
+
+
 def _unfinished(connection: Connection, most: int) -> Iterator[Concern]:
     now = time.time()
     listings: dict[str, ColumnElement[bool]] = {
-        "retrying": (jobs.c.kind != JobKind.DELIVER) & jobs.c.error.is_not(None),
+        "retrying": jobs.c.kind.not_in([JobKind.DELIVER, JobKind.POLL]) & jobs.c.error.is_not(None),
         "settling": (jobs.c.kind == JobKind.ASSESS)
         & jobs.c.error.is_(None)
         & (jobs.c.due_at > now),
     }
     for state, these in listings.items():
         rows = connection.execute(select(jobs).where(these).limit(most)).all()
-        theirs = select(patients).where(patients.c.id.in_([int(row.subject) for row in rows]))
-        names = {row.id: _named(row.patient_id) for row in connection.execute(theirs) if rows}
+        numbers = {row: int(row.subject) for row in rows if row.kind in _OF_A_PATIENT}
+        theirs = select(patients).where(patients.c.id.in_(numbers.values()))
+        names = {r.id: _named(r.patient_id) for r in connection.execute(theirs)} if numbers else {}
         for row in rows:
-            number = int(row.subject)
-            name = names.get(number, f"Patient number {number}")
+            number = numbers.get(row)
+            name = names.get(number, row.subject)
             if row.error is None:
-                why = (
-                    f"More of the study may come. Otherwise, a report in {row.due_at - now:.0f} s."
-                )
+                wait_s = row.due_at - now
+                why = f"More of the study may come. If not, it is reported in {wait_s:.0f} s."
                 yield Concern(state, name, why, number, waits=True)
             else:
                 why = f"Cannot {row.kind}: {row.error}"
-                yield Concern(state, name, why, number, f"{row.kind}:{number}")
+                yield Concern(state, name, why, number, f"{row.kind}:{row.subject}")

@@ -6,6 +6,7 @@ from dicomnode.archive.database import Database
 from dicomnode.archive.index import reassess
 from dicomnode.archive.jobs import Job, JobKind, request
 from dicomnode.archive.outbox import DeliveryState
+from dicomnode.archive.searches import search_again
 from dicomnode.archive.tables import deliveries, jobs, outlines
 
 
@@ -27,6 +28,8 @@ def retry(database: Database, what: str) -> bool:
             )
             pending = refused.values(state=DeliveryState.PENDING, detail=None)
             found |= connection.execute(pending).rowcount > 0
+        if kind == JobKind.FETCH and subject.isdecimal():
+            found |= search_again(connection, int(subject))
         if found:
             request(connection, Job(JobKind(kind), subject))
         return found

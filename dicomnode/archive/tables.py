@@ -68,6 +68,7 @@ patients = Table(
     Column("id", Integer, primary_key=True),
     Column("patient_id", Text, nullable=False, unique=True),
     Column("held", Text),
+    sqlite_autoincrement=True,  # a job under way must not find another under an erased number
 )
 Index(
     "ix_patients_held",
@@ -102,7 +103,7 @@ watches = Table(
     "watches",
     metadata,
     Column("uid", Text, primary_key=True),
-    Column("digest", ForeignKey("outlines.digest"), primary_key=True),
+    Column("digest", ForeignKey("outlines.digest"), primary_key=True, index=True),
 )
 
 matchings = Table(
@@ -142,7 +143,7 @@ results = Table(
     Column("id", Integer, primary_key=True),
     Column("patient", ForeignKey("patients.id"), nullable=False, index=True),
     Column("report_study_uid", Text, nullable=False),
-    Column("study_digest", Text, nullable=False),
+    Column("study_digest", Text, nullable=False, index=True),
     Column("slot", Integer, nullable=False),
     Column("kind", Text, nullable=False),
     Column("uid", Text, nullable=False, unique=True),
@@ -153,6 +154,7 @@ results = Table(
     Column("fingerprint", Text, nullable=False),
     Column("issued_at", Double, nullable=False),
     UniqueConstraint("series_uid", "revision"),
+    sqlite_autoincrement=True,
 )
 
 deliveries = Table(
@@ -195,6 +197,49 @@ terms = Table(
     Column("patient", ForeignKey("patients.id"), primary_key=True),
     Column("term", LargeBinary, primary_key=True),
     Index("ix_terms_term", "term", "patient"),
+)
+
+# Worklist entries. `traits` is JSON.
+entries = Table(
+    "entries",
+    metadata,
+    Column("peer", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("patient_id", Text, nullable=False, index=True),
+    Column("traits", Text, nullable=False),
+    Column("changed_at", Double, nullable=False, index=True),
+)
+
+# The AE titles that a study's objects were sent to.
+titles = Table(
+    "titles",
+    metadata,
+    Column("study_uid", Text, primary_key=True),
+    Column("title", Text, primary_key=True),
+)
+
+searches = Table(
+    "searches",
+    metadata,
+    Column("patient", ForeignKey("patients.id"), primary_key=True),
+    Column("sought", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("issuer", Text, nullable=False),
+    Column("birth_date", Text, nullable=False),
+    Column("sex", Text, nullable=False),
+    Column("date", Date),
+    Column("state", Text, nullable=False, index=True),
+    Column("failing_since", Double),
+    Column("error", Text),
+    Column("remark", Text),
+)
+
+# The received objects that were found to be earlier results of the node's own.
+adopted = Table(
+    "adopted",
+    metadata,
+    Column("digest", ForeignKey("objects.digest"), primary_key=True),
+    Column("patient", ForeignKey("patients.id"), nullable=False, index=True),
 )
 
 users = Table(

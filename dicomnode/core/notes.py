@@ -25,6 +25,7 @@ class NoteCode(StrEnum):
     NO_LESION = "no-lesion"
     NOT_ASSESSED = "not-assessed"
     NOT_EVALUATED = "could-not-evaluate"
+    PRIORS = "missing-priors"
     PROTOCOL_CHANGE = "protocol-change"
     SOFTWARE_CHANGE = "software-change"
     SPLIT = "split"
@@ -36,7 +37,7 @@ class NoteCode(StrEnum):
     @property
     def is_headline(self) -> bool:
         """Tell whether such a note belongs right beside the response."""
-        return self in (NoteCode.DISAGREEMENT, NoteCode.MIXED_RESPONSE)
+        return self in (NoteCode.DISAGREEMENT, NoteCode.MIXED_RESPONSE, NoteCode.PRIORS)
 
     @property
     def is_bookkeeping(self) -> bool:

@@ -1,12 +1,14 @@
 """The assessment of a patient: what every output is made from."""
 
 import datetime
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicomnode.core.sizes import Method
 from dicomnode.followup.corrections import Correction, Verify, Withdraw
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
+from dicomnode.followup.orders import Order
 from dicomnode.followup.people import StudyIdentity
 from dicomnode.followup.scan import Scan, Study
 from dicomnode.imaging.grid import Point
@@ -93,7 +95,8 @@ class Report:
     A study has one report per visit, told apart by `slot`. One without a visit says "could not
     evaluate" and gives its `problems`; the study's file may then be the damaged object itself.
     `before` are the course's earlier visits, in the order of `visit.dates`. `reviews` are the
-    verifications and withdrawals that people have made of it, in any of its states.
+    verifications and withdrawals that people have made of it, in any of its states. `orders` are
+    what the worklist said of the patient's studies, by their UIDs.
     """
 
     study: Study
@@ -102,6 +105,7 @@ class Report:
     problems: tuple[str, ...] = ()
     before: tuple[Visit, ...] = ()
     reviews: tuple[Correction, ...] = ()
+    orders: Mapping[str, Order] = field(default_factory=dict, hash=False)
 
     def review(self, kind: type[Verify | Withdraw], fingerprint: str) -> Correction | None:
         """Return the last such review of the report in this state."""

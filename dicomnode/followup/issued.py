@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+FORKED = "forked"
+"""The fingerprint of a result of an earlier node that was found only after this one's own."""
+
 
 class ResultKind(StrEnum):
     """The kinds of DICOM object that the node makes."""

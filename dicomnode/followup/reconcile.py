@@ -8,13 +8,14 @@ from itertools import combinations
 from dicomnode.core import wording
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.sizes import Method
+from dicomnode.core.uids import is_derived
 from dicomnode.followup.anatomy import scan_order
 from dicomnode.followup.assessment import Outline
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.scan import Scan
 from dicomnode.followup.sighting import Sighting
-from dicomnode.followup.supersede import current_candidates, distinct_objects
+from dicomnode.followup.supersede import current_candidates, distinct_objects, echo_keys
 from dicomnode.followup.twins import Candidate, Twins
 from dicomnode.imaging.correspondence import Spot
 from dicomnode.imaging.measures import Measures
@@ -56,7 +57,7 @@ class _Choice:
 
 def reconcile(objects: Sequence[MeasuredObject], matcher: Matcher) -> Reconciled:
     """Apply the precedence of outlines to the objects of one visit."""
-    objects, notes = distinct_objects(objects)
+    received, (objects, notes) = objects, distinct_objects(objects)
     every = [Candidate(f, each, each.scan) for each in objects if each.scan for f in each.findings]
     twins = Twins(every)
     current, replacements = current_candidates(every, twins)
@@ -77,7 +78,8 @@ def reconcile(objects: Sequence[MeasuredObject], matcher: Matcher) -> Reconciled
     if unsure:
         remark = "The outlines lie on scans that could not be aligned for sure, so a lesion that"
         notes.append(Note(NoteCode.GEOMETRY, f"{remark} is outlined on two may count twice."))
-    sightings = tuple(_sighting(each, twins, ranks[each.parts[0].source]) for each in choices)
+    echoes = echo_keys(received, every)
+    sightings = tuple(_sighting(c, twins, ranks[c.parts[0].source], echoes) for c in choices)
     return Reconciled(sightings, len(in_use), tuple(dict.fromkeys(notes)))
 
 
@@ -159,7 +161,9 @@ def _identity(candidate: Candidate, twins: Twins) -> tuple[Description, bool]:
     return donor.finding.description, spans
 
 
-def _sighting(choice: _Choice, twins: Twins, rank: int) -> Sighting:
+def _sighting(
+    choice: _Choice, twins: Twins, rank: int, echoes: dict[Candidate, list[str]]
+) -> Sighting:
     first = choice.parts[0]
     drawn, producer = first.finding.description, first.source.producer
     doubt = next((part.finding.cut_short for part in choice.parts if part.finding.cut_short), None)
@@ -167,11 +171,15 @@ def _sighting(choice: _Choice, twins: Twins, rank: int) -> Sighting:
         doubt = "is outlined as one with a lesion that is tracked apart from it"
     by_hand = drawn.algorithm in (Algorithm.MANUAL, Algorithm.UNKNOWN)
     software = producer.software if by_hand else drawn.algorithm_name or producer.software
+    if is_derived(first.source.header.uid):  # our own SEG names the software of its source
+        software = drawn.algorithm_name
     descriptions = [choice.description, *(other.finding.description for other in choice.others)]
     by_segment = defaultdict(list)
     for part in choice.parts:
         by_segment[part.segment].append(part.finding.measures)
     replaced = [twin for part in choice.parts for twin in twins.of(part)]
+    keys = [each.key for each in (*choice.parts, *choice.others, *replaced)]
+    keys += (key for part in choice.parts for key in echoes.get(part, ()))
     outline = Outline(
         choice.measures,
         choice.regions,
@@ -180,7 +188,7 @@ def _sighting(choice: _Choice, twins: Twins, rank: int) -> Sighting:
         first.source.header.uid,
         uncertain=doubt is not None,
         parts=tuple(map(Measures.of_parts, by_segment.values())),
-        keys=tuple(dict.fromkeys(each.key for each in (*choice.parts, *choice.others, *replaced))),
+        keys=tuple(dict.fromkeys(keys)),
     )
     findings = [part.finding for part in choice.parts if part.finding.region]
     return Sighting(

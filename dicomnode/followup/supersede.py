@@ -31,6 +31,22 @@ def distinct_objects(objects: Sequence[MeasuredObject]) -> tuple[list[MeasuredOb
     return [kept[key] for key in sorted(kept)], notes
 
 
+def echo_keys(
+    objects: Sequence[MeasuredObject], candidates: Sequence[Candidate]
+) -> dict[Candidate, list[str]]:
+    """Return, for each candidate, the keys of the segments that repeat it in our own SEGs.
+
+    A fresh node has the identities of lesions on record under those keys.
+    """
+    used = {each.source for each in candidates}
+    ours = sorted((o for o in objects if _is_ours(o) and o not in used), key=age)
+    echoes = [Candidate(f, each, each.scan) for each in ours if each.scan for f in each.findings]
+    if not echoes:
+        return {}
+    twins = Twins([*candidates, *echoes])
+    return {c: [t.key for t in twins.of(c) if t.source not in used] for c in candidates}
+
+
 def _is_ours(measured: MeasuredObject) -> bool:
     return is_derived(measured.header.uid)
 

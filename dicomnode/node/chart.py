@@ -1,7 +1,7 @@
 """A patient's assessment, made from what the archive holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.outbox import History
@@ -15,6 +15,8 @@ from dicomnode.followup.patients import assess_patient
 from dicomnode.followup.people import by_patient
 from dicomnode.followup.record import Record
 from dicomnode.followup.reports import reports_of
+from dicomnode.node.awaiting import with_gaps
+from dicomnode.node.orders import Requests
 from dicomnode.node.settings import Settings
 
 
@@ -51,10 +53,14 @@ def chart_of(
         corrections = Corrections([*corrections.every, proposed])
     matchings = archive.measurements.matchings(patient)
     matcher = Matcher(catalogue.stack_of, matchings)
-    record = Record(settings.chosen_profile, matcher, history.identities, corrections)
+    requests, searches = Requests(patient, archive, settings), archive.searches.of(patient)
+    record = Record(
+        settings.chosen_profile, matcher, history.identities, corrections, requests.profile_of
+    )
     people = by_patient(objects, settings.local_issuer, corrections)
-    assessments = [assess_patient(each, record) for each in people]
+    assessments = [with_gaps(assess_patient(each, record), searches, settings) for each in people]
     if not proposed:
         matchings.forget_unused()
     reports = reports_of(*assessments, issued=history.slots, corrections=corrections)
-    return Chart(objects, assessments, reports, history)
+    orders = requests.orders(objects)
+    return Chart(objects, assessments, [replace(r, orders=orders) for r in reports], history)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from dicomnode.archive.database import DatabaseError
+from dicomnode.archive.jobs import Job, JobKind
 from dicomnode.network.listener import Listener
 from dicomnode.node.dispatch import Dispatcher
 from dicomnode.node.logs import describe
@@ -70,6 +71,7 @@ class Node:
             where = f"{settings.data} as the data folder"
             raise StartError(f"Cannot use {where}: {describe(error)}.") from error
         self.archive.prepare()
+        self.archive.files.floor_bytes = settings.disk_floor_mb << 20
         self._indexer, self._desk = self._workers(stack, 1), self._workers(stack, 1)
         stack.enter_context(repeating(self._index_arrivals, self._arrived))
         if "worker" in settings.roles:
@@ -83,6 +85,10 @@ class Node:
     def _work(self, stack: ExitStack) -> None:
         settings, archive = self.settings, self.archive
         archive.outbox.readdress(settings.destinations)
+        worklists = (name for name, peer in settings.all_peers.items() if peer.worklist)
+        archive.jobs.request(*(Job(JobKind.POLL, name) for name in worklists))
+        if settings.has_retention:
+            archive.jobs.request(Job(JobKind.RETAIN, "0"))
         # Pictures give way to everything else, so that they never hold up a report.
         painters = self._workers(stack, max(settings.workers // 2, 1), niceness=10)
         means = Means(settings, archive, self._workers(stack, settings.workers), painters)

@@ -21,6 +21,7 @@ from dicomnode.core.profile import DEFAULT_PROFILE, Profile
 from dicomnode.followup.issued import ResultKind
 from dicomnode.network.peer import check_ae_title
 from dicomnode.node.peers import Address, KnownPeer, PeerTable, TlsTable, Token
+from dicomnode.node.rules import Rule
 from dicomnode.read.profiles import ConfigError, choose_profile, read_config
 
 
@@ -35,6 +36,7 @@ def _listed(found: object) -> object:
 
 
 AeTitle = Annotated[str, AfterValidator(check_ae_title)]
+Days = Annotated[float, Field(gt=0, le=100 * 366)]
 Seconds = Annotated[float, Field(ge=0, le=7 * 86_400)]
 
 
@@ -57,6 +59,12 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     settle: Seconds = 30.0
     profile: str = DEFAULT_PROFILE.name
     profiles: Annotated[dict[str, Any], NoDecode] = {}
+    rules: tuple[Rule, ...] = ()
+    worklist_every: Annotated[Seconds, Field(ge=1)] = 300.0
+    worklist_days: Annotated[int, Field(ge=0, le=60)] = 2
+    priors_years: Annotated[float, Field(gt=0, le=100)] = 10.0
+    priors_most: Annotated[int, Field(ge=1, le=200)] = 20
+    priors_wait: Seconds = 600.0
     local_issuer: str = ""
     database: Annotated[str, AfterValidator(check_url)] | None = None
     roles: Annotated[
@@ -68,6 +76,9 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     name: str = ""
     dead_after: Annotated[Seconds, Field(ge=1)] = 15.0
     pictures: bool = True
+    disk_floor_mb: Annotated[int, Field(ge=0)] = 500
+    keep_unused_days: Days | None = None
+    erase_patients_after_days: Days | None = None
     console_host: str = "127.0.0.1"
     console_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     console_names: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_listed)] = ()
@@ -77,6 +88,7 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     worker_seconds: Annotated[Seconds, Field(gt=0)] = 600.0
     worker_memory_mb: Annotated[int, Field(ge=512)] = 4096
     _chosen_profile: Profile = PrivateAttr()
+    _rule_profiles: dict[str, Profile] = PrivateAttr()
 
     @model_validator(mode="after")
     def _check_exposure(self) -> Self:
@@ -104,6 +116,8 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     @model_validator(mode="after")
     def _choose_profile(self) -> Self:
         self._chosen_profile = choose_profile(self.profile, self.profiles)
+        names = {rule.profile for rule in self.rules}
+        self._rule_profiles = {name: choose_profile(name, self.profiles) for name in names}
         return self
 
     @model_validator(mode="after")
@@ -118,13 +132,28 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
         return self.name or f"{socket.gethostname()}:{self.port}"
 
     @property
+    def has_retention(self) -> bool:
+        """Tell whether anything is ever removed."""
+        return bool(self.keep_unused_days or self.erase_patients_after_days)
+
+    @property
     def chosen_profile(self) -> Profile:
         """The profile that `profile` names, as it was when the settings were read."""
         return self._chosen_profile
 
     @property
+    def rule_profiles(self) -> dict[str, Profile]:
+        """The profiles that the rules name."""
+        return self._rule_profiles
+
+    @property
+    def sources(self) -> list[KnownPeer]:
+        """The peers that priors are fetched from."""
+        return [peer for peer in self.all_peers.values() if peer.fetch]
+
+    @property
     def all_peers(self) -> dict[str, KnownPeer]:
-        """Every peer that the node may call, by name. One from `send_to` has its address as name."""
+        """Every peer that the node may call, by name. One of `send_to` goes by its address."""
         short = {str(to): PeerTable(address=to, send=frozenset(ResultKind)) for to in self.send_to}
         return {
             name: each.known(name, self.tls.files) for name, each in (short | self.peers).items()
@@ -168,6 +197,7 @@ def load_settings(config: Path | None = None, **options: Any) -> Settings:
         raise SettingsError("; ".join(map(_explain, error.errors()))) from None
     settings = Settings.model_construct(**dict(layered))
     settings._chosen_profile = layered.chosen_profile
+    settings._rule_profiles = layered.rule_profiles
     return settings
 
 

@@ -1,6 +1,7 @@
 """What worker processes do. Each task takes IDs only, and may be repeated without harm."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -14,8 +15,11 @@ from dicomnode.followup.issued import Issued
 from dicomnode.followup.measured import MeasuredObject, measure_object
 from dicomnode.followup.readiness import ready_at
 from dicomnode.followup.scan import Scan
+from dicomnode.node.awaiting import ask_for_missing, held_until
 from dicomnode.node.chart import Chart, chart_of
 from dicomnode.node.courses import courses_of
+from dicomnode.node.orders import note_titles
+from dicomnode.node.recovery import adopt_results, knows_less
 from dicomnode.node.settings import Settings
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.header import Header, Kind
@@ -49,6 +53,7 @@ class Tasks:
         headers = {
             d: Header(p, problem=problem) if problem else read_header(p) for d, p in paths.items()
         }
+        note_titles(self.archive, self.settings, headers)
         indexed = self.archive.index.add(headers)
         files.dismiss(digests)
         for digest in indexed.conflicting:
@@ -85,17 +90,28 @@ class Tasks:
     def report(self, patient: int) -> float | None:
         """Issue what is new in a patient's assessment. Return when to look again, if ever."""
         archive = self.archive
+        # Read first, so that all that a finished search has fetched is in the chart.
+        awaited_until = held_until(archive.searches.of(patient), self.settings)
+        if not (is_awaiting := awaited_until > time.time()):
+            adopt_results(patient, archive)
         chart, catalogue = self.chart(patient)
         if chart is None:
             return time.time()
         held = next((each.held for each in chart.assessments if each.held), None)
         if archive.measurements.hold(patient, held) and held:
             _log.warning("Patient number %d is held for a person. %s", patient, held)
+        if ask_for_missing(patient, chart.objects, archive.searches, self.settings):
+            return time.time()
+        if is_awaiting:  # a search asks for an assessment when it ends, or begins to fail
+            return awaited_until if math.isfinite(awaited_until) else None
+        adopted = archive.adoption.adopted(patient)
         arrivals = archive.index.last_arrivals({each.study.uid for each in chart.objects})
         settled_at = {uid: arrival + self.settings.settle for uid, arrival in arrivals.items()}
         waits = []
         # The latest visit first: it is the one that someone is waiting for.
         for report in reversed(chart.reports):
+            if knows_less(report, chart.issued_for(report), adopted):
+                continue
             if (due_at := ready_at(report, chart.objects, settled_at)) > time.time():
                 waits.append(due_at)
             elif not self._issue(publish, patient, report, catalogue, chart.issued_for(report)):

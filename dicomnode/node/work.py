@@ -6,9 +6,14 @@ from dataclasses import dataclass
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.jobs import JobKind
 from dicomnode.node.delivery import deliver
+from dicomnode.node.priors import fetch
+from dicomnode.node.retention import apply_retention
 from dicomnode.node.settings import Settings
 from dicomnode.node.tasks import Tasks
 from dicomnode.node.workers import WorkerLostError, Workers
+from dicomnode.node.worklist import poll
+
+_FETCHES_AT_ONCE = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +57,23 @@ def _deliver(means: Means, destination: str) -> float | None:
     return None
 
 
+def _fetch(means: Means, patient: str) -> float | None:
+    return fetch(int(patient), means.archive, means.settings, means.workers)
+
+
+def _poll(means: Means, peer: str) -> float | None:
+    return poll(peer, means.archive, means.settings)
+
+
+def _retain(means: Means, _: str) -> float | None:
+    return means.painters.run(apply_retention)
+
+
 WORK: Mapping[JobKind, Work] = {
+    JobKind.FETCH: Work(_fetch, lambda _: _FETCHES_AT_ONCE),
+    JobKind.POLL: Work(_poll, lambda _: 1),
     JobKind.ASSESS: Work(_assess, lambda means: len(means.workers)),
     JobKind.DRAW: Work(_draw, lambda means: len(means.painters)),
+    JobKind.RETAIN: Work(_retain, lambda _: 1),
     JobKind.DELIVER: Work(_deliver, lambda means: len(means.settings.destinations) + 1),
 }

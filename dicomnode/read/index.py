@@ -29,6 +29,7 @@ _KINDS: dict[str, tuple[Kind, str]] = {
     uid.SurfaceSegmentationStorage: (Kind.OUTLINES, "SEG"),
     uid.RTStructureSetStorage: (Kind.OUTLINES, "RTSTRUCT"),
 }
+USED_CLASSES = tuple(_KINDS)
 
 
 def read_header(path: Path) -> Header:

@@ -13,6 +13,11 @@ Reference = tuple[str, int | None]
 """An image's SOP Instance UID, and a frame number if one is given."""
 
 
+# What the node's own SEGs say in a segment's description, where the standard has no other place.
+BY_HAND_IN = "Outlined by hand in "
+METHOD_UNKNOWN = "The source does not say how this outline was made"
+
+
 @dataclass(frozen=True, slots=True)
 class Code:
     """A coded concept."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,7 +19,17 @@ from dicomnode.read.errors import MOST_KEPT_BYTES, UnreadableError, attribute_na
 from dicomnode.read.file import DicomFile
 from dicomnode.read.frames import FrameAttributes, frame_shape, frames_of
 from dicomnode.read.masks import marked_frames
-from dicomnode.read.outlines import Description, Drawing, Reference, Trace, Traced, Wanted
+from dicomnode.read.outlines import (
+    BY_HAND_IN,
+    METHOD_UNKNOWN,
+    Algorithm,
+    Description,
+    Drawing,
+    Reference,
+    Trace,
+    Traced,
+    Wanted,
+)
 from dicomnode.read.references import algorithm_of, describe_all, producer_of, references_in
 from dicomnode.read.stack import Stack
 
@@ -84,6 +95,10 @@ def read_seg(file: DicomFile) -> Drawing:
 
 
 def _describe(segment: Dataset) -> Description:
+    algorithm, said = algorithm_of(segment, "SegmentAlgorithmType"), ""
+    with suppress(UnreadableError):
+        said = text(segment, "SegmentDescription")
+    editor = said.removeprefix(BY_HAND_IN) if said.startswith(BY_HAND_IN) else ""
     return Description(
         whole_number(segment, "SegmentNumber"),
         text(segment, "SegmentLabel"),
@@ -92,8 +107,8 @@ def _describe(segment: Dataset) -> Description:
         code(segment, "SegmentedPropertyCategoryCodeSequence"),
         code(segment, "SegmentedPropertyTypeCodeSequence"),
         code(segment, "AnatomicRegionSequence"),
-        algorithm=algorithm_of(segment, "SegmentAlgorithmType"),
-        algorithm_name=text(segment, "SegmentAlgorithmName"),
+        algorithm=Algorithm.UNKNOWN if said == METHOD_UNKNOWN else algorithm,
+        algorithm_name=text(segment, "SegmentAlgorithmName") or editor,
     )
 
 

@@ -1,7 +1,7 @@
 """The patient, study and order that a result takes from a file of its study."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from pydicom import Dataset
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 
+from dicomnode.followup.orders import Order
 from dicomnode.followup.scan import Study
 from dicomnode.read import attributes
 from dicomnode.read.errors import UnreadableError
@@ -64,8 +65,11 @@ class Identity:
     institution: str
 
 
-def identity_of(study: Study) -> Identity:
-    """Read what can be read of the study's file. An invalid value is mended or left empty."""
+def identity_of(study: Study, orders: Mapping[str, Order] = {}) -> Identity:
+    """Read what can be read of the study's file. An invalid value is mended or left empty.
+
+    The study's order, if it is among `orders`, gives what the file leaves empty.
+    """
     if not study.uid:
         raise UnpublishableError("No result can be made for an object with no Study Instance UID.")
     with open_dicom(study.path) as file:
@@ -84,10 +88,12 @@ def identity_of(study: Study) -> Identity:
             raise UnpublishableError(
                 "No result can be made for an object whose Patient ID is empty or unreadable."
             )
-        requests = (
+        requests = [
             dataset(**_present(item, _REQUEST), **_code(item, "RequestedProcedureCodeSequence"))
             for item in _items(source, "RequestAttributesSequence")
-        )
+        ]
+        if order := orders.get(study.uid):
+            requests = _with_order(copied, requests, order)
         return Identity(
             copied,
             tuple(filter(None, requests)),
@@ -95,6 +101,26 @@ def identity_of(study: Study) -> Identity:
             _written(source, "LossyImageCompression") == "01",
             _value(source, "InstitutionName"),
         )
+
+
+def _with_order(study: Dataset, requests: list[Dataset], order: Order) -> list[Dataset]:
+    """Fill the gaps of the study, and of its request unless it has several."""
+    number = order.accession_number if len(order.accession_number) <= 16 else ""
+    study.AccessionNumber = study.AccessionNumber or values.text(number)
+    if not str(study.ReferringPhysicianName).strip("^= "):
+        study.ReferringPhysicianName = values.text(order.referring_physician).partition("\\")[0]
+    if len(requests) > 1:
+        return requests
+    code = values.code(order.procedure_code)
+    ordered = {
+        "AccessionNumber": study.AccessionNumber,
+        "RequestedProcedureID": values.string(order.procedure_id, 16),
+        "RequestedProcedureDescription": values.string(order.procedure_description),
+        "RequestedProcedureCodeSequence": [concept(code)] if code else [],
+    }
+    request = dataset(**{keyword: value for keyword, value in ordered.items() if value})
+    request.update(requests[0] if requests else {})
+    return [request]
 
 
 def _written(source: Dataset, keyword: str) -> str:

@@ -17,6 +17,7 @@ from sr_templates.encoding import code_sequence, dataset
 
 NODE = Device(derive_uid("device"), "dicomnode", __version__)
 UNVERIFIED = "automated, not verified"
+FINGERPRINT = "Fingerprint of the content: "
 _MODALITIES = {
     ResultKind.SEG: "SEG",
     ResultKind.SR: "SR",
@@ -56,7 +57,10 @@ def new_instance(
         SeriesDate=study.StudyDate,
         SeriesTime=study.StudyTime,
         DeviceSerialNumber="none",
-        ContributingEquipmentSequence=[dataset(purpose, **equipment)],
+        ContributingEquipmentSequence=[
+            # By this a node that has lost its tables knows a result that it need not send again.
+            dataset(purpose, ContributionDescription=FINGERPRINT + issued.fingerprint, **equipment)
+        ],
         **equipment,
     )
     instance.file_meta = FileMetaDataset()

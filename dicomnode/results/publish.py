@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 
 from dicomnode.followup.assessment import Lesion, Report
 from dicomnode.followup.corrections import Correction, Verify, Withdraw
@@ -50,11 +50,11 @@ def publish(
             return []
         note = revisions.next_rejection(report, earlier)
         with quietly():
-            who = identity_of(report.study)
+            who = identity_of(report.study, report.orders)
             return [
                 Result(note, write_rejection(note, rejected, withdrawal, who, report.slot, now))
             ]
-    stack_of, identity = cache(stack_of), cache(identity_of)
+    stack_of, identity = cache(stack_of), cache(partial(identity_of, orders=report.orders))
     results = []
     # pydicom's warnings about a source's malformed identifiers would put them in the log.
     with quietly():
@@ -71,9 +71,9 @@ def publish(
             scans = dict.fromkeys(lesion.scan for lesion in lesions)
             evidence = _images(content, [stack_of(scan) for scan in scans])
             evidence += map(Reference.to, segs.values())
-            predecessor = revisions.latest(sr.series_uid, earlier)
+            replaced = revisions.predecessors(sr.series_uid, earlier)
             who = identity(report.study)
-            data = write_sr(sr, content, evidence, predecessor, who, report.slot, now, verified)
+            data = write_sr(sr, content, evidence, replaced, who, report.slot, now, verified)
             results.append(Result(sr, data))
     return results
 

@@ -9,7 +9,7 @@ from pydicom.uid import EnhancedSRStorage, KeyObjectSelectionDocumentStorage, Se
 from dicomnode.core.uids import derive_uid
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.corrections import Verify
-from dicomnode.followup.issued import Issued, ResultKind, standing
+from dicomnode.followup.issued import FORKED, Issued, ResultKind, standing
 from dicomnode.followup.scan import Scan
 from dicomnode.imaging.grid import Point
 from dicomnode.results.findings import findings
@@ -51,6 +51,12 @@ def current_sr(report: Report, segs: Iterable[Issued], earlier: Sequence[Issued]
 def latest(series_uid: str, earlier: Sequence[Issued]) -> Issued | None:
     """Return the last result that was issued in a series."""
     return next((each for each in reversed(earlier) if each.series_uid == series_uid), None)
+
+
+def predecessors(series_uid: str, earlier: Sequence[Issued]) -> list[Issued]:
+    """Return what the next result in a series replaces: the last, or the last of each fork."""
+    series = [each for each in earlier if each.series_uid == series_uid]
+    return series[-2:] if series and series[-1].fingerprint == FORKED else series[-1:]
 
 
 def _place(report: Report) -> tuple[str, str, int]:

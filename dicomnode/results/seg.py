@@ -17,7 +17,7 @@ from dicomnode.followup.issued import Issued
 from dicomnode.imaging.grid import Grid
 from dicomnode.imaging.placing import corner_on_grid
 from dicomnode.imaging.region import Patch
-from dicomnode.read.outlines import Algorithm
+from dicomnode.read.outlines import BY_HAND_IN, METHOD_UNKNOWN, Algorithm
 from dicomnode.read.stack import Stack
 from dicomnode.results import values
 from dicomnode.results.errors import UnpublishableError
@@ -140,11 +140,11 @@ def _segment(number: int, segment: Segment) -> Dataset:
     software = segment.software or "unnamed software"
     if segment.algorithm is Algorithm.MANUAL:
         # The standard allows no algorithm name here.
-        item.SegmentDescription = f"Outlined by hand in {software}"
+        item.SegmentDescription = BY_HAND_IN + software
     else:
         item.SegmentAlgorithmName = software
     if segment.algorithm is Algorithm.UNKNOWN:
-        item.SegmentDescription = "The source does not say how this outline was made"
+        item.SegmentDescription = METHOD_UNKNOWN
     return item
 
 

@@ -1,6 +1,6 @@
 """Write a report as an Enhanced SR document."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ def write_sr(
     issued: Issued,
     content: MeasurementReport,
     evidence: list[Reference],
-    predecessor: Issued | None,
+    predecessors: Sequence[Issued],
     identity: Identity,
     slot: int,
     now: datetime,
@@ -49,7 +49,7 @@ def write_sr(
     )
     sr.update(
         dataset(
-            *content_tree(content, NODE, _title(content, predecessor)).values(),
+            *content_tree(content, NODE, _title(content, predecessors)).values(),
             PreliminaryFlag="FINAL" if verified else "PRELIMINARY",
             CompletionFlag="COMPLETE",
             VerificationFlag="VERIFIED" if verified else "UNVERIFIED",
@@ -71,9 +71,7 @@ def write_sr(
         "PertinentOtherEvidenceSequence": by_study(
             each for each in evidence if each.study_uid != issued.study_uid
         ),
-        "PredecessorDocumentsSequence": by_study(
-            [Reference.to(predecessor)] if predecessor else []
-        ),
+        "PredecessorDocumentsSequence": by_study(map(Reference.to, predecessors)),
         "ReferencedRequestSequence": [_request(item, sr) for item in identity.requests],
         "VerifyingObserverSequence": [_observer(verified, identity)] if verified else [],
     }
@@ -90,13 +88,13 @@ def _observer(verified: Correction, identity: Identity) -> Dataset:
     )
 
 
-def _title(content: MeasurementReport, predecessor: Issued | None) -> codes.Code:
+def _title(content: MeasurementReport, predecessors: Sequence[Issued]) -> codes.Code:
     """Choose the title, by which OHIF 3.13 decides how to show a series.
 
     It shows a measurement report only as marks on images. Under any other title it shows text, but
     that of the series' first instance, which must not be one that has been superseded.
     """
-    return codes.MEASUREMENT_REPORT if content.groups or predecessor else codes.IMAGING_REPORT
+    return codes.MEASUREMENT_REPORT if content.groups or predecessors else codes.IMAGING_REPORT
 
 
 def by_study(references: Iterable[Reference]) -> list[Dataset]:

@@ -43,7 +43,7 @@ def summarise(
     if sr is None or _issued(ResultKind.PDF, sr, 1) in earlier:
         return []
     with quietly():
-        identity = identity_of(report.study)
+        identity = identity_of(report.study, report.orders)
         document = pages.compose(report, stack_of, identity, sr)
         contents = [
             (_issued(ResultKind.SUMMARY, sr, number), _capture(png))

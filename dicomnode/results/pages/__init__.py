@@ -20,7 +20,7 @@ def pdf(report: Report, stack_of: Callable[[Scan], Stack], earlier: Sequence[Iss
     """Return the pages. Given what was issued, they name their revision and who verified it."""
     with quietly():
         sr = issued_sr(report, earlier)
-        return compose(report, stack_of, identity_of(report.study), sr).pdf()
+        return compose(report, stack_of, identity_of(report.study, report.orders), sr).pdf()
 
 
 def lesion_pictures(

@@ -1,0 +1,86 @@
+"""Put on record the results that this node, or one before it, sent and has lost."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, replace
+
+from sqlalchemy import func, insert, select
+
+from dicomnode.archive.database import Database, upsert
+from dicomnode.archive.files import FileStore
+from dicomnode.archive.outbox import result_name
+from dicomnode.archive.tables import adopted, identities, objects, outlines, patients, results
+from dicomnode.core.uids import is_derived
+from dicomnode.followup.identities import Identity
+from dicomnode.followup.issued import FORKED, Issued
+
+
+class Adoption:
+    """An adopted result counts as issued, and is not delivered: it came from a PACS."""
+
+    def __init__(self, database: Database, files: FileStore) -> None:
+        self._database = database
+        self._files = files
+
+    def strays(self, patient: int) -> list[str]:
+        """Return the digests of our own objects in a patient's studies that are not on record."""
+        outlined = objects.alias()
+        studies = select(outlined.c.study_uid).join(outlines).where(outlines.c.patient == patient)
+        seen = select(adopted.c.digest).where(adopted.c.digest == objects.c.digest).exists()
+        others = select(objects.c.digest, objects.c.uid).where(~objects.c.is_image, ~seen)
+        with self._database.reading() as connection:
+            rows = connection.execute(others.where(objects.c.study_uid.in_(studies)))
+            return [digest for digest, uid in rows if is_derived(uid)]
+
+    def patient_id(self, patient: int) -> str:
+        """Return the Patient ID that a patient's results must have."""
+        with self._database.reading() as connection:
+            theirs = select(patients.c.patient_id).where(patients.c.id == patient)
+            return str(connection.scalar(theirs))
+
+    def adopted(self, patient: int) -> set[str]:
+        """Return the UIDs of a patient's adopted results."""
+        theirs = select(objects.c.uid).join(adopted).where(adopted.c.patient == patient)
+        with self._database.reading() as connection:
+            return set(connection.scalars(theirs))
+
+    def adopt(
+        self,
+        patient: int,
+        strays: Collection[str],
+        found: Mapping[str, tuple[Issued, str, int]],
+        named: Mapping[str, Identity],
+    ) -> None:
+        """Record the strays `found` to be results, each with its report's study and slot.
+
+        Where the node has begun a series afresh meanwhile, the other's last result is put after its
+        own, and marked so that the next revision replaces both.
+        """
+        ordered = sorted(found.items(), key=lambda each: each[1][0].revision)
+        last = {issued.series_uid: digest for digest, (issued, _, _) in ordered}
+        was_adopted = select(objects.c.uid).join(adopted).where(adopted.c.patient == patient)
+        with self._database.writing() as connection:
+            seen = [{"digest": digest, "patient": patient} for digest in strays]
+            connection.execute(upsert(adopted).on_conflict_do_nothing(), seen)
+            for digest, (issued, study_uid, slot) in ordered:
+                series = results.c.series_uid == issued.series_uid
+                top = connection.scalar(select(func.max(results.c.revision)).where(series)) or 0
+                own = select(results.c.id).where(series, results.c.uid.not_in(was_adopted))
+                if connection.scalar(select(results.c.id).where(results.c.uid == issued.uid)):
+                    continue
+                if connection.scalar(own):
+                    if last[issued.series_uid] != digest:
+                        continue
+                    revision = max(issued.revision, top + 1)
+                    issued = replace(issued, revision=revision, fingerprint=FORKED)
+                elif issued.revision <= top:
+                    continue
+                self._files.keep_result(result_name(issued), self._files.path(digest).read_bytes())
+                place = {"report_study_uid": study_uid, "study_digest": digest, "slot": slot}
+                row = {"patient": patient, "issued_at": time.time(), **place, **asdict(issued)}
+                connection.execute(insert(results).values(row))
+            for key, identity in named.items():
+                known = upsert(identities).values(
+                    patient=patient, outline_key=key, **asdict(identity)
+                )
+                connection.execute(known.on_conflict_do_nothing())

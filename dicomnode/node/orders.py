@@ -1,0 +1,73 @@
+"""Set a patient's studies beside their worklist entries, for their orders and for the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from dicomnode.archive.archive import Archive
+from dicomnode.core.profile import Profile
+from dicomnode.followup.measured import MeasuredObject
+from dicomnode.followup.orders import STUDY_PATHS, Entry, Order, entries_of
+from dicomnode.followup.scan import Study
+from dicomnode.node.rules import CALLED, paths_in, profile_name
+from dicomnode.node.settings import Settings
+from dicomnode.read.errors import UnreadableError
+from dicomnode.read.header import Header
+from dicomnode.read.traits import Traits, first, read_traits
+
+
+class Requests:
+    """What was asked for, study by study. With no rules and no entries, no file is read."""
+
+    def __init__(self, patient: int, archive: Archive, settings: Settings) -> None:
+        self._archive, self._settings = archive, settings
+        self._entries = archive.orders.entries(patient)
+        self._paths = paths_in(settings.rules)
+
+    def orders(self, objects: Iterable[MeasuredObject]) -> dict[str, Order]:
+        """Return the orders that the worklist gave, by Study Instance UID."""
+        found = defaultdict[str, list[Entry]](list)
+        for study in {each.study for each in objects}:
+            found[study.uid] += self._entries_of(study)
+        return {uid: Order.of(entries) for uid, entries in found.items() if entries}
+
+    def profile_of(self, course: Sequence[MeasuredObject]) -> Profile | None:
+        """Return the profile that the rules choose for a course, if they choose any."""
+        if not self._paths:
+            return None
+        titles = self._archive.orders.titles({each.study.uid for each in course})
+        studies = {each.study.uid: list[Traits]() for each in course}
+        for each in course:
+            studies[each.study.uid] += (
+                _traits(each.study.path, self._paths),
+                _traits(each.header.path, self._paths),
+                {CALLED: titles.get(each.study.uid, ())},
+                *(entry.traits for entry in self._entries_of(each.study)),
+            )
+        name = profile_name(self._settings.rules, list(studies.values()))
+        return self._settings.rule_profiles[name] if name else None
+
+    def _entries_of(self, study: Study) -> list[Entry]:
+        if not self._entries:
+            return []
+        traits = _traits(study.path, STUDY_PATHS)
+        return entries_of(traits, self._entries, self._settings.local_issuer)
+
+
+def note_titles(archive: Archive, settings: Settings, arrivals: Mapping[str, Header]) -> None:
+    """Note where arrivals were sent. Of an object sent twice, the archive keeps only one file."""
+    if CALLED in paths_in(settings.rules):
+        called = set()
+        for digest, header in arrivals.items():
+            with suppress(UnreadableError):  # another node has indexed it meanwhile
+                traits = read_traits.__wrapped__(archive.files.arrival(digest), (CALLED,))
+                called.add((header.study_uid, first(traits, CALLED)))
+        archive.orders.note_titles([pair for pair in called if all(pair)])
+
+
+def _traits(file: Path, paths: tuple[str, ...]) -> Traits:
+    try:
+        return read_traits(file, paths)
+    except UnreadableError:
+        return {}

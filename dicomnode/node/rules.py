@@ -1,0 +1,92 @@
+"""The rules that choose a course's profile, and the scheduled patients to fetch priors for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
+
+from dicomnode.read.traits import Traits, check_path
+
+CALLED = "ReceivingApplicationEntityTitle"
+_PROCEDURE = tuple(
+    f"{sequence}.CodeValue"
+    for sequence in (
+        "ProcedureCodeSequence",
+        "RequestAttributesSequence.RequestedProcedureCodeSequence",
+        "RequestedProcedureCodeSequence",
+    )
+)
+
+
+def _dotted(found: object) -> object:
+    """TOML reads an unquoted path as tables inside each other."""
+    if not isinstance(found, Mapping):
+        return found
+    flat = {}
+    for key, value in found.items():
+        inner = _dotted(value)
+        flat |= (
+            {f"{key}.{k}": v for k, v in inner.items()} if isinstance(inner, dict) else {key: inner}
+        )
+    return flat
+
+
+_Pattern = Annotated[str, Field(min_length=1)]
+
+
+class Rule(BaseModel, extra="forbid", frozen=True):
+    """A profile, and the conditions that one study must all meet. See docs/worklists.md."""
+
+    profile: str
+    called: _Pattern | None = None
+    procedure: _Pattern | None = None
+    match: Annotated[
+        dict[Annotated[str, AfterValidator(check_path)], _Pattern], BeforeValidator(_dotted)
+    ] = {}
+
+    @model_validator(mode="after")
+    def _check_conditions(self) -> Self:
+        if not self.conditions:
+            raise ValueError("a rule needs called, procedure or match")
+        return self
+
+    @property
+    def conditions(self) -> list[tuple[tuple[str, ...], str]]:
+        """Each pattern, after the paths at any of which it may be met."""
+        listed = [((CALLED,), self.called), (_PROCEDURE, self.procedure)]
+        listed += [((path,), pattern) for path, pattern in self.match.items()]
+        return [(paths, pattern) for paths, pattern in listed if pattern]
+
+    def matches(self, sources: Sequence[Traits]) -> bool:
+        """Tell whether every condition is met by one of a study's files or worklist entries."""
+        return all(
+            any(_fits(value, pattern) for value in _values(sources, paths))
+            for paths, pattern in self.conditions
+        )
+
+
+def paths_in(rules: Iterable[Rule]) -> tuple[str, ...]:
+    """Return the attributes that the rules look at."""
+    return tuple(sorted({p for rule in rules for paths, _ in rule.conditions for p in paths}))
+
+
+def profile_name(rules: Iterable[Rule], studies: Sequence[Sequence[Traits]]) -> str | None:
+    """Return the profile of the first rule that any of a course's studies matches."""
+    return next((rule.profile for rule in rules if any(map(rule.matches, studies))), None)
+
+
+def wants_priors(rules: Iterable[Rule], entry: Traits) -> bool:
+    """Tell whether a worklist entry matches a rule, or has too little for any rule to judge."""
+    able = [r for r in rules if all(_values([entry], paths) for paths, _ in r.conditions)]
+    return not able or any(rule.matches([entry]) for rule in able)
+
+
+def _values(sources: Iterable[Traits], paths: Sequence[str]) -> list[str]:
+    return [value for each in sources for path in paths for value in each.get(path, ())]
+
+
+def _fits(value: str, pattern: str) -> bool:
+    """Only * and ? are wild, as in DICOM. Of several values, one is enough."""
+    pattern = pattern.casefold().replace("[", "[[]")
+    return any(fnmatchcase(part.casefold(), pattern) for part in (value, *value.split("\\")))
