@@ -29,6 +29,7 @@ class Audit:
 
     def add(self, who: str, action: str, patient_id: str | None = None, detail: str = "") -> None:
         """Record an event durably."""
+        detail = detail.replace("\0", " ")  # PostgreSQL cannot store it
         row = {"who": who, "action": action, "patient_id": patient_id, "detail": detail}
         with self._database.writing() as connection:
             connection.execute(insert(audit), row | {"at": time.time()})

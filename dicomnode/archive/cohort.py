@@ -41,7 +41,9 @@ class Course:
     last_date: datetime.date | None = None
     state: str = ""
     volumetric_response: str | None = None
+    borderline: bool = False
     recist_target_response: str | None = None
+    recist_borderline: bool = False
     bars: Mapping[str, Bar] = field(default_factory=dict)
 
 

@@ -2,28 +2,25 @@
 
 import typer
 
-from dicomnode.cli.options import ConfigOption, DataOption, settings_from
-from dicomnode.cli.output import JsonOption, fail, print_json
+from dicomnode.cli.options import ConfigOption, DatabaseOption, DataOption
+from dicomnode.cli.output import JsonOption, print_json
+from dicomnode.cli.site import opened
 from dicomnode.cli.terminal import print_table
 
 
 def status(
-    config: ConfigOption = None, data: DataOption = None, as_json: JsonOption = False
+    config: ConfigOption = None,
+    data: DataOption = None,
+    database: DatabaseOption = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """Show what is held, failed or undelivered in a node's data folder."""
+    """Show what waits, is held, has failed or is undelivered in a node's data folder."""
     from dataclasses import asdict
 
-    from dicomnode.archive.archive import DATABASE_NAME
-    from dicomnode.archive.database import Database, DatabaseError
     from dicomnode.archive.overview import overview
 
-    folder = settings_from(config, data=data).data
-    if not (folder / DATABASE_NAME).exists():
-        fail(f"{folder} is not a node's data folder. Name one with --data.")
-    try:
-        state = overview(Database(folder / DATABASE_NAME))
-    except DatabaseError as error:
-        fail(str(error))
+    with opened(config, data, database) as archive:
+        state = overview(archive.database)
     if as_json:
         print_json(asdict(state))
         return

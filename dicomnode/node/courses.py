@@ -68,6 +68,7 @@ def _courses(whole: Assessment, states: Mapping[int, State]) -> Iterator[tuple[C
         yield Course(whole.patient, state="held" if whole.held else "could not evaluate"), {}
     for name, visits in by_course.items():
         verdict, stand = visits[-1].verdict, [states[id(each)] for each in visits]
+        recist = verdict.recist if verdict else None
         # A best response rests on every visit, so one that was withdrawn takes the bar with it.
         trusted = [] if State.WITHDRAWN in stand else [replace(whole, visits=tuple(visits))]
         course = Course(
@@ -77,7 +78,9 @@ def _courses(whole: Assessment, states: Mapping[int, State]) -> Iterator[tuple[C
             visits[-1].date,
             stand[-1],
             verdict.total.category if verdict else None,
-            verdict.recist.target_response if verdict and verdict.recist else None,
+            bool(verdict and verdict.total.borderline),
+            recist.target_response if recist else None,
+            bool(recist and recist.borderline),
             {
                 each.measure: Bar(round(min(each.best_percent, _MOST_PERCENT)), each.best_response)
                 for each in summaries_of(trusted)

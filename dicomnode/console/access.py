@@ -1,0 +1,117 @@
+"""Who is asking: logins, the throttle on guessing, and the tokens that forms carry."""
+
+import hmac
+import math
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from fastapi import HTTPException, Request
+
+from dicomnode.archive.accounts import Accounts, Role, User
+from dicomnode.archive.audit import Audit
+from dicomnode.node.node import Node
+from dicomnode.node.settings import is_loopback
+
+ANONYMOUS = "(no login)"
+_WINDOW_S = 300
+_MOST_FAILURES_BY_NAME, _MOST_FAILURES_BY_ADDRESS = 5, 20
+_MOST_AT_ONCE = 8
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
+
+
+@dataclass(frozen=True, slots=True)
+class Visitor:
+    """Someone who may see patient data. Where the console is open, there is no `user`."""
+
+    user: User | None
+
+    @property
+    def name(self) -> str:
+        """The name under which the audit log has them."""
+        return self.user.name if self.user else ANONYMOUS
+
+    @property
+    def is_administrator(self) -> bool:
+        """Tell whether they may retry work, and read the audit log."""
+        return self.user is None or self.user.role is Role.ADMINISTRATOR
+
+
+class Access:
+    """The door of the console."""
+
+    def __init__(self, node: Node) -> None:
+        self._accounts = Accounts(node.archive.database)
+        self._audit = Audit(node.archive.database)
+        # Further names mean a proxy, and through that the network reaches loopback.
+        self._is_local = is_loopback(node.settings.console_host) and not node.settings.console_names
+        self._failures = deque[tuple[float, str, str]]()
+        self._hashing = threading.Lock()
+        self._waiting = threading.BoundedSemaphore(_MOST_AT_ONCE)
+
+    def has_users(self) -> bool:
+        """Tell whether anyone could log in."""
+        return bool(self._accounts.users(1))
+
+    def visitor(self, request: Request, token: str) -> Visitor:
+        """Return who has this session, or raise 401 unless the console is open."""
+        if token and (user := self._accounts.user_of(token)):
+            return Visitor(user)
+        is_relayed = any(name in request.headers for name in _PROXY_HEADERS)
+        if self._is_local and not is_relayed and not self.has_users():
+            return Visitor(None)
+        raise HTTPException(401, "Log in first.", {"WWW-Authenticate": "Bearer"})
+
+    def log_in(self, request: Request, name: str, password: str) -> str:
+        """Return the token of a new session."""
+        if not self._waiting.acquire(blocking=False):
+            raise HTTPException(429, "Many are logging in. Try again.", {"Retry-After": "1"})
+        try:
+            # One at a time: guesses in parallel would outrun the count, and take every core.
+            with self._hashing:
+                return self._log_in(request.client.host if request.client else "", name, password)
+        finally:
+            self._waiting.release()
+
+    def log_out(self, token: str) -> None:
+        """End a session, if there is one."""
+        if user := self._accounts.user_of(token):
+            self._accounts.log_out(token)
+            self._audit.add(user.name, "logged out")
+
+    def form_token(self, cookie: str) -> str:
+        """Return what the forms of a browser with this cookie carry, which no other site knows."""
+        return hmac.new(cookie.encode(), b"form", "sha256").hexdigest()
+
+    def check_form(self, cookie: str, token: str) -> None:
+        """Raise 403 unless the console gave this form to this browser."""
+        if not cookie or not hmac.compare_digest(self.form_token(cookie).encode(), token.encode()):
+            raise HTTPException(403, "This form has expired. Go back, reload it, and try again.")
+
+    def _log_in(self, address: str, name: str, password: str) -> str:
+        now = time.monotonic()
+        while self._failures and self._failures[0][0] < now - _WINDOW_S:
+            self._failures.popleft()
+        by_name = [at for at, failed, _ in self._failures if failed == name]
+        by_address = [at for at, _, failed in self._failures if failed == address]
+        for times, most in (
+            (by_name, _MOST_FAILURES_BY_NAME),
+            (by_address, _MOST_FAILURES_BY_ADDRESS),
+        ):
+            if len(times) >= most:
+                wait_s = math.ceil(times[-most] + _WINDOW_S - now)
+                message = f"Too many wrong passwords. Try again in {wait_s} s."
+                raise HTTPException(429, message, {"Retry-After": str(wait_s)})
+        if token := self._accounts.log_in(name, password):
+            self._audit.add(name, "logged in", detail=f"From {address}")
+            return token
+        self._failures.append((now, name, address))
+        # An unknown name is left out: it is often a password, typed into the wrong field.
+        is_known = any(each.name == name for each in self._accounts.users())
+        self._audit.add(
+            name if is_known else ANONYMOUS, "failed to log in", None, f"From {address}"
+        )
+        raise HTTPException(
+            401, "The name or the password is wrong.", {"WWW-Authenticate": "Bearer"}
+        )

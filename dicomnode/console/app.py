@@ -1,0 +1,59 @@
+"""Put the console together, and turn whatever goes wrong into a page or a JSON error."""
+
+from collections.abc import Mapping
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
+
+from dicomnode import __version__
+from dicomnode.console import api, downloads, login, monitoring, pages
+from dicomnode.console.access import Access
+from dicomnode.console.context import render
+from dicomnode.console.guard import Guard
+from dicomnode.node.logs import describe
+from dicomnode.node.node import Node
+from dicomnode.node.workers import WorkerLostError
+
+_LARGEST_REQUEST = 64 << 10
+
+
+def application(node: Node) -> ASGIApp:
+    """Return the console of a running node."""
+    app = FastAPI(
+        title="dicomnode",
+        version=__version__,
+        openapi_url="/api/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        max_body_size=_LARGEST_REQUEST,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.node, app.state.access = node, Access(node)
+    for module in (login, pages, downloads, api, monitoring):
+        app.include_router(module.router)
+    for kind in (HTTPException, RequestValidationError, Exception):
+        app.add_exception_handler(kind, _explain)
+    return Guard(app, node.settings)
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    headers: Mapping[str, str] = {}
+    if isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, error.headers or {}
+    elif isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        status, message = 422, "; ".join(faults).encode(errors="replace").decode()
+    elif isinstance(error, WorkerLostError):
+        status, message = 500, f"The worker {error}."
+    else:
+        status, message = 500, f"The node could not answer: {describe(error)}"
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"error": message}, status, headers)
+    if status == 401:
+        return RedirectResponse("/login", 303)
+    page = render(request, "error", status, code=status, message=message)
+    page.headers.update(headers)
+    return page

@@ -1,0 +1,92 @@
+"""What a route is given: its visitor's office, a form that has been checked, and templates."""
+
+import secrets
+from typing import Annotated, Any, cast
+from urllib.parse import parse_qs
+
+from fastapi import Depends, HTTPException, Path, Query, Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dicomnode.console import office, words
+from dicomnode.console.access import Access
+from dicomnode.console.office import Office
+from dicomnode.core import summary, wording
+
+_LARGEST = 2**31 - 1
+Number = Annotated[int, Path(ge=1, le=_LARGEST)]
+Filter = Annotated[int | None, Query(ge=1, le=_LARGEST)]
+Skip = Annotated[int, Query(ge=0, le=_LARGEST)]
+Posted = dict[str, list[str]]
+
+_templates = Environment(
+    loader=PackageLoader("dicomnode.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals.update(words=words, wording=wording, summary=summary, limits=office)
+
+
+def access_of(request: Request) -> Access:
+    """Return the door of the console that got this request."""
+    return cast(Access, request.app.state.access)
+
+
+def cookie_of(request: Request) -> str:
+    """Return the token of the browser's session or, before a login, a value that only it has."""
+    return request.cookies.get(_cookie_name(request), "")
+
+
+def set_cookie(request: Request, response: Response, value: str) -> None:
+    """Give the browser its cookie, which ends when the browser closes."""
+    is_secure = request.url.scheme == "https"
+    response.set_cookie(_cookie_name(request), value, secure=is_secure, httponly=True)
+
+
+def bearer_of(request: Request) -> str:
+    """Return the token of an API client's session."""
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else ""
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    """Return a page."""
+    cookie = cookie_of(request) or secrets.token_urlsafe(32)
+    page = _templates.get_template(f"{template}.html").render(
+        csrf=access_of(request).form_token(cookie),
+        visitor=getattr(request.state, "visitor", None),
+        **values,
+    )
+    response = HTMLResponse(page.encode(errors="replace"), status)
+    if not cookie_of(request):
+        set_cookie(request, response, cookie)
+    return response
+
+
+def _cookie_name(request: Request) -> str:
+    # Browsers share cookies among the ports of a host, and a host may run several nodes.
+    return f"dicomnode-{request.scope['server'][1]}"
+
+
+def _office(request: Request) -> Office:
+    # The API has no form tokens, so there a cookie is good for reading alone.
+    is_api_change = request.url.path.startswith("/api/") and request.method != "GET"
+    token = bearer_of(request) or ("" if is_api_change else cookie_of(request))
+    request.state.visitor = access_of(request).visitor(request, token)
+    return Office(request.app.state.node, request.state.visitor)
+
+
+async def _form(request: Request) -> Posted:
+    try:
+        posted = parse_qs((await request.body()).decode())
+    except UnicodeDecodeError:
+        raise HTTPException(422, "The form is not UTF-8.") from None
+    access_of(request).check_form(cookie_of(request), posted.get("csrf", [""])[0])
+    return posted
+
+
+Admitted = Annotated[Office, Depends(_office)]
+Filled = Annotated[Posted, Depends(_form)]

@@ -1,0 +1,199 @@
+"""The form of each correction. A field has the name of its place in the statement."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from fastapi import HTTPException
+from pydantic import Field as Constraint
+from pydantic import TypeAdapter, ValidationError
+
+from dicomnode.core import wording
+from dicomnode.followup.corrections import Statement
+from dicomnode.node.desk import Stop
+
+AnyStatement = Annotated[Statement, Constraint(discriminator="action")]
+_STATEMENT = TypeAdapter[Statement](AnyStatement)
+_NON_TARGET = {
+    "none": "There was none at baseline",
+    "CR": "Complete response",
+    "non-CR/non-PD": "Persists (non-CR/non-PD)",
+    "PD": "Unequivocal progression",
+    "NE": "Not evaluable",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """A choice among `options`, which have their words by value. Without options, a date."""
+
+    name: str
+    label: str
+    options: Mapping[str, str] | None = None
+    required: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """What is asked, what it does, and the part of the statement that is `fixed`."""
+
+    group: str
+    title: str
+    effect: str
+    fixed: Mapping[str, object]
+    fields: Sequence[Field] = field(default_factory=tuple)
+
+
+def forms_for(stop: Stop) -> dict[str, Form]:
+    """Return the corrections that can be made at a report, by the name in their address."""
+    forms = _of_lesions(stop) | _of_visit(stop) | _of_report(stop)
+    return {name: f for name, f in forms.items() if all(e.options != {} for e in f.fields)}
+
+
+def statement_from(posted: Mapping[str, Sequence[str]]) -> Statement:
+    """Return the statement that a form was filled in with."""
+    values = {
+        name: found if name == "study_uids" else found[0]
+        for name, found in posted.items()
+        if found[0]
+    }
+    try:
+        return _STATEMENT.validate_python(values)
+    except ValidationError as error:
+        place = error.errors()[0]["loc"]
+        name = str(place[1]) if len(place) > 1 else "action"
+        asked = {"study_uids": "Tick at least one study.", "date": "Give a date as YYYY-MM-DD."}
+        raise HTTPException(422, asked.get(name, "Make a choice in every field.")) from None
+
+
+def _of_lesions(stop: Stop) -> dict[str, Form]:
+    every = stop.report.visit.lesions if stop.report.visit else ()
+    keyed = {stop.lesion_keys[each.number]: each for each in every}
+    lesion = Field("lesion", "Lesion", {key: each.name for key, each in keyed.items()})
+    known = {key: each.name for key, each in keyed.items() if each.number in stop.earlier}
+    earlier, into = Field("lesion", "Earlier lesion", known), Field("into", "Merged into", known)
+    new = {key: each.name for key, each in keyed.items() if each.verdict.new_lesion}
+    pieces = {
+        each.key: f"{each.label}, {wording.volume(each.volume_mm3)}"
+        + ("" if each.label == each.lesion else f" (part of {each.lesion})")
+        for each in stop.pieces
+    }
+    outline = Field("outline", "Outline at this visit", pieces if known else {})
+    here = {"study_uid": stop.report.study.uid}
+    return {
+        "relink": Form(
+            "Links",
+            "Relink an outline",
+            "The outline becomes the earlier lesion, in place of any other outline that it had.",
+            {"action": "relink"},
+            [outline, earlier],
+        ),
+        "fragment": Form(
+            "Links",
+            "Split: add a fragment",
+            "The lesion has split. The outline is added to those that it has at this visit.",
+            {"action": "relink", "fragment": True},
+            [outline, earlier],
+        ),
+        "separate": Form(
+            "Links",
+            "Split: set an outline apart",
+            "The outline is none of the earlier lesions, and is followed as a lesion of its own.",
+            {"action": "separate"},
+            [outline],
+        ),
+        "merge": Form(
+            "Links",
+            "Merge two lesions",
+            "From this visit on, the two are measured as one, against the sum of their past.",
+            {"action": "merge", **here},
+            [earlier, into if len(known) > 1 else Field("into", "", {})],
+        ),
+        "absent": Form(
+            "Lesions",
+            "Mark absent",
+            "The lesion is gone at this visit, and counts with a volume of zero.",
+            {"action": "absent", **here},
+            [earlier],
+        ),
+        "not-a-lesion": Form(
+            "Lesions",
+            "Mark as not a lesion",
+            "It is left out of every visit, and the reports say so.",
+            {"action": "not-a-lesion"},
+            [lesion],
+        ),
+        "node": Form(
+            "Lesions",
+            "Mark as a lymph node, or not",
+            "RECIST measures a lymph node by its short axis, at every visit.",
+            {"action": "node"},
+            [lesion, Field("is_node", "It is", {"true": "A lymph node", "false": "Not a node"})],
+        ),
+        "role": Form(
+            "Lesions",
+            "Choose target or non-target",
+            "Only targets count in RECIST's sum of diameters, from the baseline on.",
+            {"action": "role"},
+            [lesion, Field("role", "It is", {"target": "A target", "non-target": "A non-target"})],
+        ),
+        "confirm-new": Form(
+            "Lesions",
+            "Confirm a new lesion",
+            "The lesion is truly new, which means progression.",
+            {"action": "confirm-new"},
+            [Field("lesion", "Lesion", new)],
+        ),
+    }
+
+
+def _of_visit(stop: Stop) -> dict[str, Form]:
+    visit, here = stop.report.visit, {"study_uid": stop.report.study.uid}
+    if visit is None:
+        return {}
+    studies = {scan.study.uid: f"{scan.modality} of {scan.date}" for scan in visit.scans}
+    return {
+        "non-target": Form(
+            "Visit",
+            "Enter non-target status",
+            "With this, RECIST gives an overall response for the visit.",
+            {"action": "non-target", **here},
+            [
+                Field("status", "Non-target disease", _NON_TARGET if visit.verdict else {}),
+                Field("new_lesions", "New lesions", {"false": "No", "true": "Yes"}, required=False),
+            ],
+        ),
+        "treatment": Form(
+            "Visit",
+            "Enter a treatment date",
+            "Later visits are compared with the last scan up to this date.",
+            {"action": "treatment"},
+            [Field("date", "First day of the line of treatment")],
+        ),
+        "baseline": Form(
+            "Visit",
+            "Make this the baseline",
+            "Later visits are compared with this one, and with none before it.",
+            {"action": "baseline"},
+            [Field("study_uid", "Study", studies if len(visit.dates) > 1 else {})],
+        ),
+        "leave-out": Form(
+            "Visit",
+            "Leave this visit out",
+            "The study takes no part in any comparison, and its report says so.",
+            {"action": "leave-out"},
+            [Field("study_uid", "Study", studies)],
+        ),
+    }
+
+
+def _of_report(stop: Stop) -> dict[str, Form]:
+    if stop.sr is None:
+        return {}
+    report = stop.report
+    this = {"study_uid": report.study.uid, "slot": report.slot, "fingerprint": stop.sr.content}
+    effect = "You vouch for this report as it stands. It is sent again, VERIFIED in your name."
+    verify = Form("Report", "Verify", effect, {"action": "verify", **this})
+    effect = "A rejection note asks every destination to hide this report and its outlines."
+    withdraw = Form("Report", "Withdraw", effect, {"action": "withdraw", **this})
+    return ({} if stop.sr.is_verified else {"verify": verify}) | {"withdraw": withdraw}

@@ -1,0 +1,160 @@
+"""What the console asks of a worker: a patient's timeline, pictures and exports."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from dicomnode.followup.assessment import Assessment, Lesion, Report, Visit
+from dicomnode.followup.corrections import Correction, Verify, Withdraw
+from dicomnode.followup.issued import Issued, ResultKind
+from dicomnode.followup.reconcile import reconcile
+from dicomnode.followup.twins import Candidate
+from dicomnode.node.chart import Chart
+from dicomnode.node.courses import State, export_rows
+from dicomnode.node.tasks import Tasks
+from dicomnode.read.header import Patient
+from dicomnode.results.publish import issued_sr
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """An outline that a person can link elsewhere, and the name of the lesion that has it now."""
+
+    key: str
+    label: str
+    volume_mm3: float
+    lesion: str
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """One report on a timeline, without its voxels.
+
+    `key` names it in addresses, and gives nothing away. `sr` is the SR that says the same, if that
+    has been issued. `lesion_keys` name its lesions in corrections, by number, and `earlier` are the
+    numbers of those that an earlier visit has.
+    """
+
+    key: str
+    report: Report
+    patient: Patient
+    state: State
+    sr: Issued | None
+    review: Correction | None
+    lesion_keys: Mapping[int, str]
+    earlier: frozenset[int]
+    pieces: Sequence[Piece]
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    """All under one Patient ID. `people` lack their visits, and `labels` name outlines by key."""
+
+    people: Sequence[Assessment]
+    stops: Sequence[Stop]
+    labels: Mapping[str, str]
+
+
+def timeline(tasks: Tasks, patient: int) -> Timeline | None:
+    """Return a patient's reports by date, or None while an outline waits to be measured."""
+    chart, _ = tasks.chart(patient)
+    if chart is None:
+        return None
+    labels = {
+        Candidate(finding, each, each.scan).key: f"{finding.description.name} of {each.scan.date}"
+        for each in chart.objects
+        if each.scan
+        for finding in each.findings
+    }
+    stops = sorted(
+        (_stop(chart, each) for each in chart.reports),
+        key=lambda stop: str(stop.report.study.date or ""),
+    )
+    return Timeline([replace(each, visits=()) for each in chart.assessments], stops, labels)
+
+
+def pictures(tasks: Tasks, patient: int, key: str, lesion: int) -> dict[str, bytes]:
+    """Return the pictures of a lesion, or none if there is no such lesion now."""
+    from dicomnode.results.pages import lesion_pictures
+
+    chart, catalogue = tasks.chart(patient)
+    report = _find(chart, key)
+    return lesion_pictures(report, lesion, catalogue.stack_of) if report else {}
+
+
+def pages(tasks: Tasks, patient: int, key: str) -> bytes | None:
+    """Return a report as a PDF, or None if there is no such report now, or it was withdrawn."""
+    from dicomnode.results.pages import pdf
+
+    chart, catalogue = tasks.chart(patient)
+    report = _find(chart, key)
+    if not chart or not report or _state(report, chart.issued_for(report))[0] is State.WITHDRAWN:
+        return None
+    return pdf(report, catalogue.stack_of, chart.issued_for(report))
+
+
+def exported(tasks: Tasks, table: str, patients: range) -> bytes:
+    """Return these patients' lines of an exported table."""
+    return export_rows(table, tasks.archive.cohort.sheets(patients))
+
+
+def _key(report: Report) -> str:
+    return hashlib.sha256(f"{report.study.uid} {report.slot}".encode()).hexdigest()[:16]
+
+
+def _find(chart: Chart | None, key: str) -> Report | None:
+    return next((each for each in (chart.reports if chart else ()) if _key(each) == key), None)
+
+
+def _state(
+    report: Report, earlier: Sequence[Issued]
+) -> tuple[State, Issued | None, Correction | None]:
+    last = next((each for each in reversed(earlier) if each.kind is ResultKind.SR), None)
+    sr = issued_sr(report, earlier)
+    withdrawal = report.review(Withdraw, last.content) if last else None
+    if withdrawal and (sr or State.of(earlier) is State.WITHDRAWN):
+        return State.WITHDRAWN, None, withdrawal
+    if sr is None:
+        return State.PENDING, None, None
+    return State.of(earlier), sr, report.review(Verify, sr.content)
+
+
+def _stop(chart: Chart, report: Report) -> Stop:
+    visit = report.visit
+    stated = (s for one in chart.assessments for s in one.studies)
+    patient = next((s.patient for s in stated if s.study_uid == report.study.uid), None)
+    # A lesion goes by its first outline, which no correction of a later visit can take from it.
+    keys = {
+        lesion.number: lesion.outline.keys[0]
+        for each in reversed([*report.before, *([visit] if visit else [])])
+        for lesion in each.lesions
+        if lesion.outline and lesion.outline.keys
+    }
+    slim = visit and replace(visit, lesions=tuple(map(_without_voxels, visit.lesions)))
+    return Stop(
+        _key(report),
+        replace(report, visit=slim, before=()),
+        patient or Patient(report.study.patient_id),
+        *_state(report, chart.issued_for(report)),
+        keys,
+        frozenset(lesion.number for each in report.before[-1:] for lesion in each.lesions),
+        list(_pieces(chart, visit)) if visit else [],
+    )
+
+
+def _without_voxels(lesion: Lesion) -> Lesion:
+    return replace(lesion, outline=lesion.outline and replace(lesion.outline, regions=()))
+
+
+def _pieces(chart: Chart, visit: Visit) -> Iterator[Piece]:
+    outlined = {e.name: e.outline for e in visit.lesions if e.outline and e.outline.regions}
+    if all(len(outline.parts) < 2 for outline in outlined.values()):
+        yield from (Piece(o.keys[0], n, o.measures.volume_mm3, n) for n, o in outlined.items())
+        return
+    # A lesion's outline no longer tells its fragments apart, so they are found again.
+    owners = {key: name for name, outline in outlined.items() for key in outline.keys}
+    objects = [each for each in chart.objects if each.scan in visit.scans and not each.failure]
+    for each in reconcile(objects).sightings:
+        key, volume_mm3 = each.outline.keys[0], each.outline.measures.volume_mm3
+        if key in owners and each.outline.regions:
+            yield Piece(key, each.description.name, volume_mm3, owners[key])

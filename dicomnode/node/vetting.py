@@ -1,0 +1,115 @@
+"""Try a correction on a patient's chart before it goes on record."""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dicomnode.core.notes import NoteCode
+from dicomnode.followup import corrections as say
+from dicomnode.followup.assessment import Visit
+from dicomnode.followup.corrections import Correction, Corrections
+from dicomnode.followup.twins import Candidate
+from dicomnode.node.chart import Chart, chart_of
+from dicomnode.node.tasks import Tasks
+from dicomnode.results.publish import issued_sr
+
+_EARLIEST_TREATMENT = datetime.date(1950, 1, 1)
+_PLANNED_AHEAD = datetime.timedelta(366)
+_MEASURING = "New objects of this patient are being measured. Try again in a moment."
+_WHY_NOTHING: dict[type, str] = {
+    say.Relink: "The outline is linked so already, or that lesion is not from an earlier visit.",
+    say.Separate: "The outline is not linked to an earlier lesion.",
+    say.Merge: "Choose two lesions from an earlier visit that have not merged, on one scan.",
+    say.Absent: "The lesion is absent already, or was first seen at this visit.",
+    say.ConfirmNew: "The lesion is not new, or counts as new already.",
+    say.Baseline: "This visit is the baseline already.",
+    say.SamePerson: "Choose all the studies whose birth dates or sexes differ.",
+    say.OtherPerson: "Choose the studies of one person, and not all of them.",
+}
+
+
+def objection(tasks: Tasks, patient: int, correction: Correction) -> str | None:
+    """Say why a correction cannot go on record, if it cannot."""
+    chart, catalogue = tasks.chart(patient)
+    if chart is None:
+        return _MEASURING
+    said = correction.statement
+    if unknown := _unknown(chart, said):
+        return unknown
+    if isinstance(said, say.Verify | say.Withdraw):
+        return _against_review(chart, said)
+    if isinstance(said, say.Treatment | say.NonTarget):
+        return _against_entry(chart, said, tasks.archive.ledger.in_force(patient))
+    is_identity = isinstance(said, say.SamePerson | say.OtherPerson)
+    if is_identity and not all(each.patient.id for each in chart.assessments):
+        return "Studies without a Patient ID cannot be settled here. Send them again with one."
+    corrected = chart_of(patient, tasks.archive, tasks.settings, catalogue, correction)
+    if corrected is None:
+        return _MEASURING
+    if _substance(corrected) == _substance(chart):
+        return f"That would change nothing. {_WHY_NOTHING.get(type(said), 'It is so already.')}"
+    return None
+
+
+def _unknown(chart: Chart, said: say.Statement) -> str | None:
+    studies = {each.study.uid for each in chart.objects}
+    studies.update(each.study.uid for each in chart.reports)
+    named = getattr(said, "study_uids", [said.study_uid] if hasattr(said, "study_uid") else [])
+    if not studies.issuperset(named):
+        return "This patient has no such study."
+    keys = {
+        Candidate(finding, each, each.scan).key
+        for each in chart.objects
+        if each.scan
+        for finding in each.findings
+    }
+    if any(getattr(said, n) not in keys for n in ("outline", "lesion", "into") if hasattr(said, n)):
+        return "This patient has no such lesion or outline."
+    return None
+
+
+def _against_review(chart: Chart, said: say.Verify | say.Withdraw) -> str | None:
+    place = said.study_uid, said.slot
+    report = next((each for each in chart.reports if (each.study.uid, each.slot) == place), None)
+    if report and report.review(say.Withdraw, said.fingerprint):
+        return "This report has been withdrawn. Undo that to issue it again."
+    if report and report.review(type(said), said.fingerprint):
+        return "This report has been verified already."
+    sr = issued_sr(report, chart.issued_for(report)) if report else None
+    if sr is None or sr.content != said.fingerprint:
+        return "The report has changed since you opened it. Read it again first."
+    return None
+
+
+def _against_entry(
+    chart: Chart, said: say.Treatment | say.NonTarget, in_force: Corrections
+) -> str | None:
+    """These may change nothing now, and still count for visits to come."""
+    if isinstance(said, say.Treatment):
+        if not _EARLIEST_TREATMENT <= said.date <= datetime.date.today() + _PLANNED_AHEAD:
+            return "A treatment must start after 1950, and at most a year from now."
+        is_known = any(each == said for each, _ in in_force.of(say.Treatment))
+    else:
+        visits = (each.visit for each in chart.reports if each.visit and each.visit.verdict)
+        if all(scan.study.uid != said.study_uid for each in visits for scan in each.scans):
+            return "No lesion was assessed in this study."
+        entries = [each for each, _ in in_force.about(say.NonTarget, [said.study_uid])]
+        is_known = entries[-1:] == [said]
+    return "That would change nothing. It is on record already." if is_known else None
+
+
+def _substance(chart: Chart) -> Sequence[object]:
+    """Return what a chart says, apart from the notes that tell of corrections."""
+    return [
+        (each.held, {failure.path for failure in each.failures}, list(map(_said, each.visits)))
+        for each in chart.assessments
+    ]
+
+
+def _said(visit: Visit) -> object:
+    lesions = [
+        (replace(each, outline=None), each.outline.keys if each.outline else None)
+        for each in visit.lesions
+    ]
+    notes = [each for each in visit.notes if each.code is not NoteCode.CORRECTED]
+    return visit.dates, visit.verdict, notes, lesions
