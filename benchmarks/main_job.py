@@ -22,12 +22,12 @@ def main_job(case, rounds):
                 rounds,
                 partial(run, [*BASELINE, *visits, out]),
                 partial(arrival_to_result, *visits),
-                partial(run, [*COMMAND, "assess", *visits, "--out", out]),
+                partial(run, [*COMMAND, "assess", *visits, "--out", out, "--no-pictures"]),
             )
         yield Row(
             f"Last object to SR and SEG in Orthanc, {shape} SEG", arrival, "script", script, 10
         )
-        yield Row(f"`assess --out`, cold, {shape} SEG", cold, "script", script, 3)
+        yield Row(f"`assess --out --no-pictures`, cold, {shape} SEG", cold, "script", script, 3)
 
 
 def arrival_to_result(baseline, followup):

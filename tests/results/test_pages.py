@@ -1,4 +1,5 @@
 import datetime
+import re
 import subprocess
 from dataclasses import replace
 
@@ -191,7 +192,9 @@ def test_merged_lesions_are_set_against_their_earlier_sum(tmp_path):
     before = {"Left": ("2.25.1", (25, 25, 6)), "Right": ("2.25.2", (43, 25, 6))}
     text = " ".join(last_pages(tmp_path, [before, {"Left": ("2.25.1", (27, 25, 9), (41, 25, 9))}]))
     assert "Has merged into Left" in text
-    assert "1,820 mm³ in all" in text  # two spheres of 905 mm³, in voxels
+    earlier, now = (int(mm3.replace(",", "")) for mm3 in re.findall(r"(\S+) mm³ in all", text)[:2])
+    assert earlier == pytest.approx(2 * 4 / 3 * np.pi * 6**3, rel=0.07)
+    assert now == pytest.approx(5900, rel=0.05)  # two spheres of 9 mm, less their lens
 
 
 def test_a_split_lesion_names_its_fragments(tmp_path):

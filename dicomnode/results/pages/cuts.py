@@ -77,7 +77,7 @@ class Cut:
 
     def flat(self, points_mm: Floats | list[tuple[float, float, float]]) -> Floats:
         """Project points (n, 3) in the patient onto the screen."""
-        return np.asarray(points_mm) @ self.screen.T
+        return np.asarray(points_mm @ self.screen.T)
 
     def square(self, plane: Values, side_mm: float, pixels: int) -> Values:
         """Resample the slice's values around the lesion. What lies beyond its edge is NaN."""
@@ -111,7 +111,7 @@ def hanging(lattice: Lattice) -> Floats:
     wanted = _HANGINGS[np.argmax(abs(lattice.normal))]
     axes = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
     axes = max(axes, axes[::-1], key=lambda pair: float(abs((pair * wanted).sum(axis=1)).sum()))
-    return np.where((axes * wanted).sum(axis=1, keepdims=True) < 0, -axes, axes)
+    return np.asarray(axes * np.copysign(1, (axes * wanted).sum(axis=1, keepdims=True)))
 
 
 def letters(direction: Floats) -> str:

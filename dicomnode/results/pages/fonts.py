@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 import typst
-from fontTools.ttLib import TTFont, TTLibError
+from fontTools.ttLib import TTFont, TTLibError  # type: ignore[import-untyped]
 
 _FAMILY = "DejaVu Sans"
 _JOINERS = frozenset("\u200c\u200d")

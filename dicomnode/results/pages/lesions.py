@@ -58,7 +58,7 @@ def describe(story: Story, address: str) -> dict[str, object]:
         "axes": _axes(lesion),
         "then": _volume(then_mm3),
         "origin": origin.lower() if then_mm3 is not None else "",
-        "now": _volume(lesion.size and lesion.size.volume_mm3),
+        "now": _volume(lesion.size.volume_mm3 if lesion.size else None),
         "change": wording.percent_change(change.ratio) if change else "",
         "limits": phrases.limits(change) if change else "",
         "finding": particulars[0] if particulars and (verdict.nodule or verdict.schwannoma) else "",

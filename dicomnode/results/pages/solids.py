@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from dicomnode.imaging.grid import Floats
 from dicomnode.imaging.region import Region
-from dicomnode.imaging.volume import Values
+from dicomnode.imaging.volume import Values, interpolate
 from dicomnode.results.pages import svg
 from dicomnode.results.pages.story import Moment
 
@@ -89,10 +89,10 @@ def _shaded(density: Values, colour: str) -> NDArray[np.uint8]:
     rows, columns = np.indices(peak.shape)
     before, after = density[rows, columns, behind - 1], density[rows, columns, behind]
     depth = behind - ((after - level) / np.maximum(after - before, 1e-6)).clip(0, 1)
-    hits = [rows, columns, depth]
-    normals = -np.stack(
-        [ndimage.map_coordinates(each, hits, order=1) for each in np.gradient(density)], axis=-1
-    )
+    hits = np.array([rows, columns, depth])
+    slopes = np.array(np.gradient(density), np.float32)
+    normals = -np.stack([interpolate(each, hits.reshape(3, -1)) for each in slopes], axis=-1)
+    normals = normals.reshape(*peak.shape, 3)
     normals /= np.maximum(np.linalg.norm(normals, axis=-1, keepdims=True), 1e-9)
     halfway = _LIGHT - (0, 0, 1)
     diffuse = 0.22 + 0.78 * (normals @ _LIGHT).clip(0)
