@@ -8,11 +8,13 @@ Negotiation, the state machine and the encoding of PDUs stay pynetdicom's. This 
 - the gathering of a C-STORE's data set in memory.
 
 No setting in `pynetdicom._config` is changed. The socket is only used through `makefile` and
-`sendall` and is never selected on, so an `ssl.SSLSocket` can take its place.
+`sendall`, and is selected on only once it has nothing buffered, so it may be an `ssl.SSLSocket`.
 """
 
 import logging
+import selectors
 import socket
+import ssl
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -34,6 +36,7 @@ from pynetdicom.pdu_primitives import A_ASSOCIATE, P_DATA
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import T_CONNECT, AddressInformation, AssociationSocket
 
+from dicomnode.network.contexts import NORMALIZED
 from dicomnode.network.elements import (
     IMPLEMENTATION_UID,
     IMPLEMENTATION_VERSION,
@@ -46,6 +49,7 @@ CONNECT_TIMEOUT_S = 10.0
 TIMEOUT_S = 60.0
 MAX_PDU_BYTES = 1 << 20
 _MAX_COMMAND_BYTES = 1 << 14
+_MAX_MESSAGE_BYTES = 1 << 23  # of a data set that is no object: some 70,000 references
 _READ_AHEAD_BYTES = 1 << 20
 
 # PS3.8 9.3 and annex E
@@ -58,7 +62,8 @@ _COMMAND, _LAST = 1, 2
 _IDLE, _AWAITING_REQUEST, _ESTABLISHED, _CLOSING = "Sta1", "Sta2", "Sta6", "Sta13"
 # PS3.7 annex E
 _C_STORE_RQ, _C_STORE_RSP, _C_ECHO_RQ = b"\x01\x00", b"\x01\x80", b"\x30\x00"
-_NO_DATA_SET = b"\x01\x01"
+NO_DATA_SET = b"\x01\x01"
+SUCCESS = 0x0000
 
 # pynetdicom logs tracebacks, and peers' text unescaped. Its failures surface as `Broken` instead.
 logging.getLogger("pynetdicom").setLevel(logging.CRITICAL)
@@ -81,6 +86,14 @@ class StoreRequest:
 class StoreResponse(NamedTuple):
     status: int
     comment: str = ""
+
+
+class Message(NamedTuple):
+    """A whole message: the raw values of its command by keyword, and its encoded data set."""
+
+    context: PresentationContext
+    command: dict[str, bytes]
+    data_set: bytes
 
 
 class _Pdu(NamedTuple):
@@ -194,7 +207,7 @@ class _Messages(DIMSEServiceProvider):
         return super().get_msg()
 
 
-class _BlockingAssociation(Association):
+class BlockingAssociation(Association):
     """An association on a connected socket. Leaving its context aborts it, if it is still open."""
 
     dul: _UpperLayer
@@ -218,6 +231,8 @@ class _BlockingAssociation(Association):
             connection.getsockname()  # pynetdicom wants addresses, and only connects with them
         )
         self._connection = connection
+        self._message_id = 0
+        self._unread = memoryview(b"")
 
     def __enter__(self) -> Self:
         return self
@@ -234,13 +249,83 @@ class _BlockingAssociation(Association):
             with suppress(Broken):
                 self.acse.send_abort(0)
 
+    def next_message_id(self) -> int:
+        """Return the ID for a new request."""
+        self._message_id = self._message_id % 0xFFFF + 1
+        return self._message_id
 
-class Outgoing(_BlockingAssociation):
+    def send_message(
+        self, context: PresentationContext, command: bytes, data_set: bytes = b""
+    ) -> None:
+        """Send an encoded command, and its data set if it has one."""
+        context_id, size = cast(int, context.context_id), self.dimse.maximum_pdu_size
+        for kind, encoded in ((_COMMAND, command), (0, data_set)):
+            if encoded:
+                *pieces, last = DIMSEMessage._generate_pdv_fragments(encoded, size)
+                for piece in pieces:
+                    self.dul.send_pdu(_p_data(context_id, kind, piece))
+                self.dul.send_pdu(_p_data(context_id, kind | _LAST, last))
+
+    def receive_message(self) -> Message:
+        """Wait for a message that is no C-STORE."""
+        fragments = self._fragments()
+        for first in fragments:
+            return self._message(*self._command(first, fragments), fragments)
+        self.acse.send_release(is_response=True)
+        self.is_established = False
+        raise Broken("the peer ended the association without an answer")
+
+    def speaks_within(self, seconds: float) -> bool:
+        """Tell whether the peer sends anything, without the time-out that would end the reader."""
+        timeout_s = self._connection.gettimeout()
+        self._connection.setblocking(False)
+        try:
+            if self._unread or self.dul.socket.reader.peek():
+                return True
+        except OSError as error:
+            if not isinstance(error, ssl.SSLWantReadError):
+                return True  # reading will tell what is wrong
+        finally:
+            self._connection.settimeout(timeout_s)
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._connection, selectors.EVENT_READ)
+            return bool(selector.select(seconds))
+
+    def _fragments(self) -> Iterator[_Fragment]:
+        """Yield the pieces of messages, uncopied, until the peer asks to release."""
+        while True:
+            while items := self._unread:
+                end = 4 + int.from_bytes(items[:4])
+                if not _PDV_HEADER.size <= end <= len(items):
+                    raise Broken("a fragment's length does not fit its PDU")
+                _, context_id, flags = _PDV_HEADER.unpack_from(items)
+                self._unread = items[end:]
+                yield _Fragment(context_id, flags, items[_PDV_HEADER.size : end])
+            pdu = self.dul.read()
+            if pdu.kind != _P_DATA_TF:
+                self.dul.act_on(pdu)  # raises for anything but a request to release
+                return
+            self._unread = memoryview(pdu.body)
+
+    def _command(self, first: _Fragment, fragments: Iterator[_Fragment]) -> tuple[int, bytes]:
+        context_id = first.context_id
+        if context_id not in self._accepted_cx:
+            raise Broken(f"a message uses the unaccepted presentation context {context_id}")
+        chunks = _part(chain([first], fragments), context_id, _COMMAND)
+        return context_id, _gather(chunks, "command", _MAX_COMMAND_BYTES)
+
+    def _message(self, context_id: int, encoded: bytes, fragments: Iterator[_Fragment]) -> Message:
+        command, data_set = decode_command(encoded), b""
+        if command.get("CommandDataSetType", NO_DATA_SET) != NO_DATA_SET:
+            data_set = _gather(_part(fragments, context_id, 0), "message", _MAX_MESSAGE_BYTES)
+        return Message(self._accepted_cx[context_id], command, data_set)
+
+
+class Outgoing(BlockingAssociation):
     """An association that the node asks for."""
 
     def __init__(self, connection: socket.socket, ae_title: str) -> None:
         super().__init__(connection, ae_title, "requestor")
-        self._message_id = 0
 
     def propose(self, called_title: str, contexts: list[PresentationContext]) -> None:
         """Negotiate. `is_rejected` and `accepted_contexts` then tell how it went."""
@@ -254,9 +339,8 @@ class Outgoing(_BlockingAssociation):
         self, context: PresentationContext, sop_instance: UID, data_set: bytes | tuple[Path, int]
     ) -> int:
         """Send an encoded data set, or the rest of a file from an offset, and return the status."""
-        self._message_id = self._message_id % 0xFFFF + 1
         request = C_STORE()
-        request.MessageID = self._message_id
+        request.MessageID = self.next_message_id()
         request.AffectedSOPClassUID = context.abstract_syntax
         request.AffectedSOPInstanceUID = sop_instance
         if isinstance(data_set, bytes):
@@ -274,7 +358,7 @@ class Outgoing(_BlockingAssociation):
         return response.Status
 
 
-class Incoming(_BlockingAssociation):
+class Incoming(BlockingAssociation):
     """An association that a peer asks for."""
 
     def __init__(self, connection: socket.socket, ae_title: str) -> None:
@@ -292,41 +376,27 @@ class Incoming(_BlockingAssociation):
         return self.requestor.primitive
 
     def serve(
-        self, supported: list[PresentationContext], store: Callable[[StoreRequest], StoreResponse]
+        self,
+        supported: list[PresentationContext],
+        store: Callable[[StoreRequest], StoreResponse],
+        other: Callable[[Message], None],
     ) -> None:
-        """Accept the request, then answer C-ECHO and C-STORE until the peer releases."""
+        """Accept the request, then answer messages until the peer releases."""
         self.acceptor.supported_contexts = supported
         self.acse.negotiate_association()
         fragments = self._fragments()
         for first in fragments:
-            context_id = first.context_id
-            if context_id not in self._accepted_cx:
-                raise Broken(f"a message uses the unaccepted presentation context {context_id}")
-            encoded = _gather_command(_part(chain([first], fragments), context_id, _COMMAND))
+            context_id, encoded = self._command(first, fragments)
             command = decode_command(encoded)
             if command.get("CommandField") == _C_STORE_RQ:
                 self._serve_store(context_id, command, fragments, store)
             elif command.get("CommandField") == _C_ECHO_RQ:
                 self._serve_by_pynetdicom(context_id, encoded)
+            elif self._accepted_cx[context_id].abstract_syntax in NORMALIZED:
+                other(self._message(context_id, encoded, fragments))
             else:
-                raise Broken("the peer asked for a service other than C-ECHO and C-STORE")
+                raise Broken("the peer asked for a service other than those that were agreed")
         self.acse.send_release(is_response=True)
-
-    def _fragments(self) -> Iterator[_Fragment]:
-        """Yield the pieces of messages, uncopied, until the peer asks to release."""
-        while True:
-            pdu = self.dul.read()
-            if pdu.kind != _P_DATA_TF:
-                self.dul.act_on(pdu)  # raises for anything but a request to release
-                return
-            items = memoryview(pdu.body)
-            while items:
-                end = 4 + int.from_bytes(items[:4])
-                if not _PDV_HEADER.size <= end <= len(items):
-                    raise Broken("a fragment's length does not fit its PDU")
-                _, context_id, flags = _PDV_HEADER.unpack_from(items)
-                yield _Fragment(context_id, flags, items[_PDV_HEADER.size : end])
-                items = items[end:]
 
     def _serve_store(
         self,
@@ -337,7 +407,7 @@ class Incoming(_BlockingAssociation):
     ) -> None:
         if "MessageID" not in command:
             raise Broken("a C-STORE has no Message ID")
-        has_data_set = command.get("CommandDataSetType") != _NO_DATA_SET
+        has_data_set = command.get("CommandDataSetType") != NO_DATA_SET
         request = StoreRequest(
             self._accepted_cx[context_id],
             command.get("AffectedSOPClassUID", b""),
@@ -351,15 +421,12 @@ class Incoming(_BlockingAssociation):
             AffectedSOPClassUID=request.sop_class,
             CommandField=_C_STORE_RSP,
             MessageIDBeingRespondedTo=command["MessageID"],
-            CommandDataSetType=_NO_DATA_SET,
+            CommandDataSetType=NO_DATA_SET,
             Status=status.to_bytes(2, "little"),
             **({"ErrorComment": comment.encode()[:64]} if comment else {}),
             AffectedSOPInstanceUID=request.sop_instance,
         )
-        *pieces, last = DIMSEMessage._generate_pdv_fragments(response, self.dimse.maximum_pdu_size)
-        for piece in pieces:
-            self.dul.send_pdu(_p_data(context_id, _COMMAND, piece))
-        self.dul.send_pdu(_p_data(context_id, _COMMAND | _LAST, last))
+        self.send_message(request.context, response)
 
     def _serve_by_pynetdicom(self, context_id: int, command: bytes) -> None:
         self.dimse.receive_primitive(_p_data(context_id, _COMMAND | _LAST, command))
@@ -382,13 +449,13 @@ def _part(fragments: Iterator[_Fragment], context_id: int, kind: int) -> Iterato
     raise Broken("the peer released the association inside a message")
 
 
-def _gather_command(chunks: Iterator[memoryview]) -> bytes:
-    command = b""
+def _gather(chunks: Iterator[memoryview], what: str, limit: int) -> bytes:
+    whole = bytearray()
     for chunk in chunks:
-        command += chunk
-        if len(command) > _MAX_COMMAND_BYTES:
-            raise Broken(f"a command is longer than {_MAX_COMMAND_BYTES} bytes")
-    return command
+        whole += chunk
+        if len(whole) > limit:
+            raise Broken(f"a {what} is longer than {limit} bytes")
+    return bytes(whole)
 
 
 def _p_data(context_id: int, flags: int, data: bytes) -> P_DATA:

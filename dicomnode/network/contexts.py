@@ -1,13 +1,17 @@
 """Which of a sender's presentation contexts the node accepts, and in which transfer syntax."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pydicom import uid
 from pydicom.uid import UID
 from pynetdicom.presentation import PresentationContext, build_context
 
 VERIFICATION = UID("1.2.840.10008.1.1")
+COMMITMENT = UID("1.2.840.10008.1.20.1")
+MPPS = UID("1.2.840.10008.3.1.2.3.3")
+NORMALIZED = (COMMITMENT, MPPS)
+LITTLE_ENDIAN = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 
 # The syntaxes that lose nothing, and whose pixels the node can decode.
 _LOSSLESS = frozenset(
@@ -46,7 +50,9 @@ def choose_transfer_syntax(proposed: Sequence[UID]) -> UID:
     return choice
 
 
-def narrow_to_supported(proposed: list[PresentationContext]) -> list[PresentationContext]:
+def narrow_to_supported(
+    proposed: list[PresentationContext], services: Collection[str] = ()
+) -> list[PresentationContext]:
     """Cut each proposed context down to its chosen syntax, and return contexts that match them.
 
     pynetdicom has one order of preference per SOP class, and a sender has one per context.
@@ -59,4 +65,9 @@ def narrow_to_supported(proposed: list[PresentationContext]) -> list[Presentatio
             syntax = choose_transfer_syntax(context.transfer_syntax)
             context.transfer_syntax[:] = [syntax]
             chosen[sop_class].append(syntax)
-    return [build_context(sop_class, syntaxes) for sop_class, syntaxes in chosen.items()]
+    supported = [build_context(sop_class, syntaxes) for sop_class, syntaxes in chosen.items()]
+    for service in {context.abstract_syntax for context in proposed}.intersection(services):
+        supported.append(build_context(str(service), list(LITTLE_ENDIAN)))
+        if service == COMMITMENT:  # a peer that comes to report asks to be the provider
+            supported[-1].scu_role = supported[-1].scp_role = True
+    return supported

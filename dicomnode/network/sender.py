@@ -10,8 +10,6 @@ from pydicom import dcmread
 from pydicom.uid import (
     UID,
     DeflatedExplicitVRLittleEndian,
-    ExplicitVRLittleEndian,
-    ImplicitVRLittleEndian,
 )
 from pynetdicom.dsutils import encode, split_dataset
 from pynetdicom.presentation import PresentationContext, build_context
@@ -19,13 +17,12 @@ from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from dicomnode.network.association import TIMEOUT_S, Broken, Outgoing
 from dicomnode.network.calling import associate
-from dicomnode.network.contexts import VERIFICATION
+from dicomnode.network.contexts import LITTLE_ENDIAN, VERIFICATION
 from dicomnode.network.elements import IMPLEMENTATION_UID
 from dicomnode.network.peer import Peer, WebPeer
 from dicomnode.network.web import describe_status, session
 
 _MAX_CONTEXTS = 128  # PS3.8 9.3.2.2: their IDs are the odd numbers up to 255
-_LITTLE_ENDIAN = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
 # PS3.4 B.2.3 and PS3.7 annex C
 _DUPLICATE = 0x0111
 _RESOURCE_LIMITATION = 0x0213
@@ -59,8 +56,8 @@ class _File:
     def offers(self) -> list[tuple[UID, UID]]:
         """The SOP class with each syntax that the file can go in, its own first."""
         syntaxes = [self.transfer_syntax]
-        if self.transfer_syntax in (*_LITTLE_ENDIAN, DeflatedExplicitVRLittleEndian):
-            syntaxes += _LITTLE_ENDIAN
+        if self.transfer_syntax in (*LITTLE_ENDIAN, DeflatedExplicitVRLittleEndian):
+            syntaxes += LITTLE_ENDIAN
         return [(self.sop_class, syntax) for syntax in dict.fromkeys(syntaxes)]
 
 
@@ -91,7 +88,7 @@ def send(
 
 def echo(peer: Peer | WebPeer, *, ae_title: str, timeout_s: float = TIMEOUT_S) -> Outcome:
     """Ask whether `peer` is there. The verdict is STORED if it answers with Success."""
-    proposed = [build_context(VERIFICATION, syntax) for syntax in _LITTLE_ENDIAN]
+    proposed = [build_context(VERIFICATION, syntax) for syntax in LITTLE_ENDIAN]
     try:
         if isinstance(peer, WebPeer):
             return _search_for_nothing(peer, timeout_s)
@@ -101,13 +98,13 @@ def echo(peer: Peer | WebPeer, *, ae_title: str, timeout_s: float = TIMEOUT_S) -
             status = association.send_c_echo().get("Status")
             if status is None:
                 raise Broken("the peer's answer gave no status")
-            return _judge(status)
+            return judge(status)
     except Broken as error:
         return Outcome(Verdict.RETRY, str(error))
 
 
 def _search_for_nothing(peer: WebPeer, timeout_s: float) -> Outcome:
-    """DICOMweb has no echo. A search for a study that cannot exist costs little, and names no one."""
+    """DICOMweb has no echo. A search for a study that cannot exist costs little."""
     query = {"StudyInstanceUID": IMPLEMENTATION_UID, "limit": "1"}
     accept = {"Accept": "application/dicom+json"}
     with (
@@ -127,9 +124,7 @@ def _inspect(path: Path) -> _File | Outcome:
         meta, offset = split_dataset(path)
         uids = meta.MediaStorageSOPClassUID, meta.MediaStorageSOPInstanceUID, meta.TransferSyntaxUID
     except OSError as error:
-        is_lost = isinstance(error, FileNotFoundError | IsADirectoryError)
-        verdict = Verdict.REFUSED if is_lost else Verdict.RETRY
-        return Outcome(verdict, f"the file cannot be read ({error.strerror})")
+        return unreadable(error)
     except Exception:  # pydicom raises whatever it runs into
         return Outcome(Verdict.REFUSED, "the file is not DICOM, or its file meta is incomplete")
     if not all(isinstance(uid, UID) and uid.isascii() and 0 < len(uid) <= 64 for uid in uids):
@@ -137,6 +132,13 @@ def _inspect(path: Path) -> _File | Outcome:
     if offset >= size:
         return Outcome(Verdict.REFUSED, "the file ends after its file meta")
     return _File(path, offset, size - offset, *uids)
+
+
+def unreadable(error: OSError) -> Outcome:
+    """Return the outcome of a file that cannot be read."""
+    is_lost = isinstance(error, FileNotFoundError | IsADirectoryError)
+    verdict = Verdict.REFUSED if is_lost else Verdict.RETRY
+    return Outcome(verdict, f"the file cannot be read ({error.strerror})")
 
 
 def _fit_offers(items: list[_File | Outcome]) -> list[tuple[UID, UID]]:
@@ -160,7 +162,7 @@ def _store(association: Outgoing, file: _File, context: PresentationContext | No
     data_set = _as_it_is(file) if syntax == file.transfer_syntax else _convert(file, syntax)
     if data_set is None:
         return Outcome(Verdict.REFUSED, f"the file cannot be converted to {syntax.name}")
-    return _judge(association.store(context, file.sop_instance, data_set))
+    return judge(association.store(context, file.sop_instance, data_set))
 
 
 def _as_it_is(file: _File) -> bytes | tuple[Path, int]:
@@ -178,7 +180,8 @@ def _convert(file: _File, syntax: UID) -> bytes | None:
         return None
 
 
-def _judge(status: int) -> Outcome:
+def judge(status: int) -> Outcome:
+    """Return what the status of a storage request means."""
     category = code_to_category(status)
     meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, (category, ""))[1] or category
     detail = f"status 0x{status:04X} ({meaning})"

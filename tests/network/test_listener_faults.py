@@ -152,13 +152,22 @@ def test_a_request_without_data_or_uid_is_refused(listen, root, chunks, sop_inst
     assert files_under(root) == []
 
 
-def test_a_uid_is_never_a_file_name(listen, root):
+@pytest.mark.parametrize("uid", [b"../../x", b"1.2/3", b"1.2\\3", b"1.2\n3", b"1" * 200])
+def test_what_cannot_be_a_uid_is_refused_and_logged(listen, root, caplog, uid):
     with Caller(listen().port) as caller:
         caller.associate()
-        assert caller.store([b"data"], sop_instance=b"../../escape").Status == 0
-    (arrival,) = files_under(root.parent)
-    assert arrival.parent == root / "inbox"
-    assert "escape" not in arrival.name
+        assert caller.store([b"data"], sop_instance=uid).Status == 0x0117
+    assert files_under(root.parent) == []
+    assert "no UID has" in caplog.text
+    assert uid.decode() not in caplog.text
+
+
+@pytest.mark.parametrize("uid", [b"1.2.007", b"1.2.3f-a9", b"1.2.3 ", b"1." * 35 + b"1"])
+def test_a_sloppy_uid_is_taken(listen, root, uid):
+    with Caller(listen().port) as caller:
+        caller.associate()
+        assert caller.store([b"data"], sop_instance=uid).Status == 0
+    assert len(files_under(root / "inbox")) == 1
 
 
 @pytest.mark.parametrize(
