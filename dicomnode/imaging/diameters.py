@@ -38,7 +38,7 @@ class _Island:
     def filled(self) -> Floats:
         """How much of each pixel it fills."""
         own = self.inside | (self.pixels < self.full / 2)
-        return np.where(own, self.pixels / self.full, 0.0)
+        return np.where(own, self.pixels / np.float32(self.full), np.float32(0))
 
 
 def measure(region: Region, in_plane: Region | None = None) -> Measures:
@@ -126,10 +126,12 @@ def _long_chord(island: _Island, ends_mm: Floats, spacing: Floats) -> tuple[Floa
     depth_mm = np.clip(0.15 * span_mm, 1.5 * pixel_mm, 5 * pixel_mm)
     # Holes do not move the border, so they must not move the estimate of it.
     solid = np.maximum(island.filled, ndimage.binary_fill_holes(island.inside) & ~island.inside)
-    positions, weights = np.argwhere(solid) * spacing, solid[solid > 0]
+    rows, columns = (np.arange(n) * mm for n, mm in zip(solid.shape, spacing, strict=True))
     tips = []
     for end, outwards in zip(ends_mm, (-along, along), strict=True):
-        heights = np.maximum((positions - end) @ outwards + depth_mm, 0)
+        down, across = rows * outwards[0], columns * outwards[1] + depth_mm - end @ outwards
+        r, c = np.nonzero((down[:, None] > -across) & (solid > 0))
+        heights, weights = down[r] + across[c], solid[r, c]
         beyond_mm = 7 / 4 * (weights @ heights**2) / (weights @ heights) - depth_mm
         least_mm = 0.0 if span_mm else pixel_mm / 2
         most_mm = _FURTHEST_TIP * pixel_mm if span_mm else least_mm

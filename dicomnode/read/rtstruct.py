@@ -148,7 +148,7 @@ def _fill(roi: Description, contours: list[_Contour], stack: Stack | None) -> Tr
         except polygons.ContourTooLargeError:
             name = attribute_name("ContourData")
             raise UnreadableError(
-                f"{name} of ROI {roi.number} is too large to be anatomy."
+                f"{name} of ROI {roi.number} is past the limit of 4096 pixels across."
             ) from None
         if patch:
             traces.append(Trace(patch, plane[0].images[0] if len(plane[0].images) == 1 else None))
