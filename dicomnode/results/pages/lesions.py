@@ -36,11 +36,8 @@ def describe(story: Story, address: str) -> dict[str, object]:
     """Return the words of a lesion's row in the table, and of its card."""
     lesion, verdict = story.lesion, story.lesion.verdict
     origin, _, change = reference(verdict.trend)
-    kind = [
-        phrases.name(lesion.site.meaning) if lesion.site else "",
-        "lymph node" if lesion.is_node else "",
-        verdict.role or "",
-    ]
+    site = phrases.name(lesion.site.meaning) if lesion.site else ""
+    node = "lymph node" if lesion.is_node and "node" not in site.lower() else ""
     particulars = [phrases.sentence(each) for each in summary.particulars(verdict)]
     if verdict.new_lesion and origin == "Baseline":
         origin = "First seen"
@@ -50,7 +47,7 @@ def describe(story: Story, address: str) -> dict[str, object]:
     return {
         "number": lesion.number,
         "name": phrases.name(tracking(lesion)[0]),
-        "kind": " · ".join(filter(None, kind)),
+        "kind": " · ".join(filter(None, [site, node, verdict.role])),
         "is_baseline": verdict.status is Status.BASELINE,
         "flags": list(_flags(lesion)),
         "verdict": _verdict(lesion),

@@ -106,9 +106,9 @@
   if words.left_out != "" { block(above: 4mm, sticky: true, text(caution, strong(words.left_out))) }
   set table.cell(breakable: false)
   block(above: 4mm, table(
-    columns: (auto, 1fr, 29mm, 31mm, 26mm, 26mm, 50mm, 30mm),
+    columns: (auto, 1fr, ..(auto,) * 6),
     align: (x, _) => horizon + if x in (0, 3, 4, 5) { right } else { left },
-    inset: (x, _) => (left: if x == 6 { 5mm } else { 1.5mm }, right: 1mm, y: 1.5mm),
+    inset: (x, _) => (left: if x < 2 { 1.5mm } else { 4mm }, right: 1mm, y: 1.5mm),
     stroke: none,
     table.header(
       ..("No.", "Lesion", "Image", "Axes", "Volume then", "Volume now", "Change, with 95 % CI", "By volume")
@@ -137,7 +137,7 @@
     columns: (1fr, auto), column-gutter: 5mm,
     text(dim, 11pt, str(lesion.number)) + h(2.5mm) + box(text(11pt, strong(lesion.name)))
       + h(3mm) + flags(lesion) + h(3mm, weak: true) + text(dim, lesion.kind),
-    text(11pt, category(lesion)),
+    text(11pt, category(lesion)) + if lesion.change != "" { small(" by volume") },
   )
   block(above: 2.4mm, below: 2.4mm, grid(
     columns: (46.6mm, 46.6mm, 58.3mm, 1fr), column-gutter: (1.2mm, 1.2mm, 6mm), row-gutter: 2.2mm,
