@@ -71,7 +71,7 @@ class FileStore:
         return digest
 
     def has_room(self) -> bool:
-        """Tell whether objects are taken. What is below the floor is kept for results and tables."""
+        """Tell whether objects are taken. The room below the floor is for results and tables."""
         return shutil.disk_usage(self._inbox).free >= self.floor_bytes
 
     def arrivals(self, limit: int) -> list[str]:

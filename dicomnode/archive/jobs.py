@@ -20,6 +20,7 @@ class JobKind(StrEnum):
     FETCH = "fetch"
     POLL = "poll"
     DELIVER = "deliver"
+    ANSWER = "answer"
     RETAIN = "retain"  # its one subject is "0"
 
 

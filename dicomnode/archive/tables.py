@@ -165,6 +165,32 @@ deliveries = Table(
     Column("state", Text, nullable=False, index=True),
     Column("detail", Text),
     Column("tried_at", Double),
+    # For storage commitment: the sending that awaits it, its failures so far, and when to go on.
+    Column("batch", Text, index=True),
+    Column("misses", Integer),
+    Column("due_at", Double),
+)
+
+# Peers' requests for storage commitment that are still to be answered. `objects` is JSON.
+inquiries = Table(
+    "inquiries",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("peer", Text, nullable=False, index=True),
+    Column("transaction_uid", Text, nullable=False),
+    Column("objects", Text, nullable=False),
+    Column("asked_at", Double, nullable=False),
+)
+
+# Performed procedure steps, once for each of their studies. `instances` is JSON.
+steps = Table(
+    "steps",
+    metadata,
+    Column("uid", Text, primary_key=True),
+    Column("study_uid", Text, primary_key=True, index=True),
+    Column("status", Text, nullable=False),
+    Column("instances", Text, nullable=False),
+    Column("changed_at", Double, nullable=False, index=True),
 )
 
 # What the last assessment said of each course. `summary` and `sheets` are JSON.

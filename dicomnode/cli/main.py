@@ -13,14 +13,19 @@ import typer
 from dicomnode import __version__
 from dicomnode.cli import (
     assess,
+    backup,
     calibrate,
     change,
+    check,
     demo,
+    erase,
+    export,
     measure,
     move_database,
     serve,
     status,
     thresholds,
+    user,
 )
 from dicomnode.cli.output import NOT_EVALUATED, print_error
 from dicomnode.core.change import ChangeError
@@ -35,6 +40,12 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(serve.serve)
 app.command()(status.status)
+app.add_typer(user.app, name="user")
+app.command()(check.check)
+app.command()(export.export)
+app.command()(backup.backup)
+app.command()(backup.restore)
+app.command()(erase.erase)
 app.command()(move_database.move_database)
 app.command()(assess.assess)
 app.command()(measure.measure)

@@ -84,7 +84,10 @@ class Node:
 
     def _work(self, stack: ExitStack) -> None:
         settings, archive = self.settings, self.archive
-        archive.outbox.readdress(settings.destinations)
+        for name, peer in settings.destinations.items():
+            if not peer.commit:
+                archive.confirmations.waive(name)
+        archive.outbox.readdress(settings.routes)
         worklists = (name for name, peer in settings.all_peers.items() if peer.worklist)
         archive.jobs.request(*(Job(JobKind.POLL, name) for name in worklists))
         if settings.has_retention:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.jobs import JobKind
+from dicomnode.node.custody import answer_inquiries
 from dicomnode.node.delivery import deliver
 from dicomnode.node.priors import fetch
 from dicomnode.node.retention import apply_retention
@@ -53,8 +54,12 @@ def _draw(means: Means, patient: str) -> float | None:
 
 def _deliver(means: Means, destination: str) -> float | None:
     if peer := means.settings.destinations.get(destination):
-        deliver(means.archive.outbox, peer, means.settings.ae_title)
+        return deliver(means.archive, peer, means.settings.ae_title)
     return None
+
+
+def _answer(means: Means, peer: str) -> float | None:
+    return answer_inquiries(peer, means.archive, means.settings)
 
 
 def _fetch(means: Means, patient: str) -> float | None:
@@ -75,5 +80,6 @@ WORK: Mapping[JobKind, Work] = {
     JobKind.ASSESS: Work(_assess, lambda means: len(means.workers)),
     JobKind.DRAW: Work(_draw, lambda means: len(means.painters)),
     JobKind.RETAIN: Work(_retain, lambda _: 1),
+    JobKind.ANSWER: Work(_answer, lambda means: len(means.settings.all_peers) + 1),
     JobKind.DELIVER: Work(_deliver, lambda means: len(means.settings.destinations) + 1),
 }

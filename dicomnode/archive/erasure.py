@@ -1,0 +1,156 @@
+"""Erase a patient: every row, every file, and what the database still has of deleted rows."""
+
+import re
+import shutil
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select, update
+from sqlalchemy.exc import DBAPIError
+
+from dicomnode.archive.archive import Archive
+from dicomnode.archive.belongings import Belongings, belongings, search_studies
+from dicomnode.archive.database import open_engine
+from dicomnode.archive.jobs import JobKind
+from dicomnode.archive.removal import delete_rows, discard, is_served, strays, undisturbed, unindex
+from dicomnode.archive.tables import audit, jobs, metadata, results, studies
+from dicomnode.read.index import read_header
+
+_PATIENCE_S = 120.0
+_DRAFT_ABANDONED_S = 3_600.0
+
+
+class ErasureError(Exception):
+    """Traces may remain, and erasing again will remove them."""
+
+
+def rows_naming(patient_id: str) -> dict[Table, ColumnElement[bool]]:
+    """Return the rows that go by their Patient ID. Those of `audit` and `studies` are mended."""
+    return {
+        table: table.c.patient_id == patient_id
+        for table in metadata.sorted_tables
+        if "patient_id" in table.c and table not in (audit, studies)
+    }
+
+
+def jobs_of(number: int | None) -> ColumnElement[bool]:
+    """Select the jobs whose subject is this patient."""
+    return jobs.c.kind.in_([JobKind.ASSESS, JobKind.DRAW, JobKind.FETCH]) & (
+        jobs.c.subject == str(number)
+    )
+
+
+def forget(connection: Connection, patient_id: str, theirs: Belongings, who: str) -> None:
+    """Delete a patient's rows. The audit log keeps who did what and when, but not to whom."""
+    _unname(connection, patient_id)
+    unindex(connection, theirs.digests)
+    delete_rows(connection, rows_naming(patient_id))
+    connection.execute(delete(jobs).where(jobs_of(theirs.number), ~jobs.c.running))
+    if theirs.digests or theirs.number is not None:
+        detail = f"{len(theirs.digests)} objects, {len(theirs.result_series)} series of results."
+        connection.execute(
+            insert(audit).values(at=time.time(), who=who, action="erase", detail=detail)
+        )
+
+
+def _unname(connection: Connection, patient_id: str) -> None:
+    """Blank the audit log's lines on a patient, and the searches for part of their ID or name."""
+    names = select(studies.c.patient_name).where(studies.c.patient_id == patient_id)
+    known = " ".join([patient_id, *connection.scalars(names)]).casefold()
+    unnamed = update(audit).values(patient_id=None, detail="Of a patient who has been erased.")
+    connection.execute(unnamed.where(audit.c.patient_id == patient_id))
+    searched = audit.c.action == "searched"
+    for text in connection.scalars(select(audit.c.detail).where(searched).distinct()).all():
+        if any(word in known for word in re.findall(r"\w{3,}", text.casefold())):
+            connection.execute(unnamed.where(searched, audit.c.detail == text))
+
+
+def discard_results(archive: Archive, series_uids: Collection[str]) -> None:
+    """Delete the files of those of these series that are not on record."""
+    for uid in series_uids:
+        # Results are written by the one writer, so none is on its way to the record now.
+        with archive.database.writing() as connection, suppress(FileNotFoundError):
+            if not connection.scalar(select(results.c.id).where(results.c.series_uid == uid)):
+                shutil.rmtree(archive.files.result_path(uid))
+
+
+def erase(archive: Archive, patient_id: str, who: str) -> tuple[Belongings, int]:
+    """Remove all trace of a patient. Return what was on record, and count the objects removed."""
+    with undisturbed(archive.root):
+        theirs, count = _erase_recorded(archive, patient_id, who)
+        if is_served(archive.root):
+            # A job that was under way can record nothing now, but may yet write or fetch a file.
+            _wait_for_node(archive, lambda: _is_worked_on(archive, theirs.number))
+            count += _erase_recorded(archive, patient_id, who)[1]
+        count += _clear_unrecorded(archive, patient_id)
+        _compact(archive)
+    return theirs, count
+
+
+def _erase_recorded(archive: Archive, patient_id: str, who: str) -> tuple[Belongings, int]:
+    arrivals = _clear_inbox(archive, patient_id)
+    study_uids = search_studies(archive.database, patient_id)
+    with archive.database.writing() as connection:
+        theirs = belongings(connection, patient_id, study_uids)
+        forget(connection, patient_id, theirs, who)
+    discard(archive, theirs.digests)
+    return theirs, len(theirs.digests | arrivals)
+
+
+def _wait_for_node(archive: Archive, is_busy: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _PATIENCE_S
+    while is_busy() and is_served(archive.root):
+        if time.monotonic() > deadline:
+            raise ErasureError("The node is still working on this patient.")
+        time.sleep(0.1)
+
+
+def _is_worked_on(archive: Archive, number: int | None) -> bool:
+    with archive.database.reading() as connection:
+        return bool(connection.scalar(select(jobs.c.kind).where(jobs_of(number), jobs.c.running)))
+
+
+def _clear_inbox(archive: Archive, patient_id: str) -> set[str]:
+    arrivals = (archive.root / "inbox").glob("*.dcm")
+    theirs = [path for path in arrivals if read_header(path).patient.id == patient_id]
+    # To take them from under a running indexer would leave rows without files.
+    _wait_for_node(archive, lambda: any(path.exists() for path in theirs))
+    archive.files.dismiss(digests := {path.stem for path in theirs})
+    return digests
+
+
+def _clear_unrecorded(archive: Archive, patient_id: str) -> int:
+    unindexed = strays(archive.root, archive.database)
+    theirs = [path.stem for path in unindexed if read_header(path).patient.id == patient_id]
+    discard(archive, theirs)
+    on_disk = {path.name for path in (archive.root / "results").iterdir() if path.is_dir()}
+    with archive.database.reading() as connection:
+        on_disk.difference_update(connection.scalars(select(results.c.series_uid)))
+    discard_results(archive, on_disk)
+    written_by = time.time() - (_DRAFT_ABANDONED_S if is_served(archive.root) else 0)
+    for draft in (archive.root / "tmp").glob("*.dicomnode-draft*"):
+        with suppress(FileNotFoundError):
+            if draft.stat().st_mtime < written_by:
+                draft.unlink()
+    return len(theirs)
+
+
+def _compact(archive: Archive) -> None:
+    """Write SQLite's file anew and empty its log. PostgreSQL only frees the rows for reuse."""
+    engine = open_engine(archive.database.place)
+    try:
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.exec_driver_sql("VACUUM")
+            deadline = time.monotonic() + _PATIENCE_S
+            checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)"
+            while (
+                not archive.database.is_shared and connection.exec_driver_sql(checkpoint).scalar()
+            ):
+                if time.monotonic() > deadline:
+                    raise ErasureError("A long reader keeps the database's log from being emptied.")
+                time.sleep(0.1)
+    except DBAPIError as error:
+        raise ErasureError(f"The database could not be compacted: {error.orig}.") from error
+    finally:
+        engine.dispose()

@@ -1,0 +1,113 @@
+"""Remove what is old: objects that no assessment uses and, apart from that, whole patients.
+
+What is needed is read from the index and not from the measurements, which an upgrade makes again.
+"""
+
+from collections.abc import Iterator
+
+from sqlalchemy import ColumnElement, exists, or_, select
+
+from dicomnode.archive.archive import Archive
+from dicomnode.archive.belongings import belongings
+from dicomnode.archive.erasure import discard_results, forget, jobs_of
+from dicomnode.archive.outbox import DeliveryState
+from dicomnode.archive.removal import discard, strays, unindex
+from dicomnode.archive.tables import (
+    deliveries,
+    entries,
+    metadata,
+    objects,
+    outlines,
+    patients,
+    results,
+    studies,
+    watches,
+)
+
+
+def remove_unused(archive: Archive, before: float) -> Iterator[int]:
+    """Remove the unused objects of studies that have been quiet since then. Count each step's."""
+    unused = (objects.c.received_at < before) & ~_is_needed() & ~_is_active(before)
+    with archive.database.reading() as connection:
+        study_uids = connection.scalars(select(objects.c.study_uid).where(unused).distinct()).all()
+    for uid in study_uids:
+        with archive.database.writing() as connection:
+            still = select(objects.c.digest).where(objects.c.study_uid == uid, unused)
+            digests = connection.scalars(still).all()
+            unindex(connection, digests)
+        discard(archive, digests)
+        yield len(digests)
+    unindexed = strays(archive.root, archive.database)
+    old = [path.stem for path in unindexed if path.stat().st_mtime < before]
+    discard(archive, old)
+    yield len(old)
+
+
+def remove_patients(archive: Archive, before: float) -> Iterator[int]:
+    """Erase those of whom nothing has come or gone since then, and for whom nothing waits."""
+    dormant = select(patients.c.id, patients.c.patient_id).where(_is_dormant(before))
+    with archive.database.reading() as connection:
+        found = connection.execute(dormant).all()
+    for number, patient_id in found:
+        with archive.database.writing() as connection:
+            still = dormant.where(patients.c.id == number, ~exists().where(jobs_of(number)))
+            if not connection.execute(still).first():
+                continue
+            theirs = belongings(connection, patient_id)
+            forget(connection, patient_id, theirs, "retention")
+        discard(archive, theirs.digests)
+        discard_results(archive, theirs.result_series)
+        yield 1
+
+
+def _is_needed() -> ColumnElement[bool]:
+    referring = [
+        key.parent
+        for table in metadata.sorted_tables
+        for key in table.foreign_keys
+        if key.column is objects.c.digest
+    ]
+    # An outline that names no series that is here is laid on whichever of its study's fits.
+    of_study, named, image = watches.alias(), watches.alias(), objects.alias()
+    has_images = exists().where(image.c.series_uid == named.c.uid, image.c.is_image)
+    is_tied = exists().where(named.c.digest == of_study.c.digest, has_images)
+    return or_(
+        exists().where(watches.c.uid == objects.c.series_uid),
+        *(
+            exists().where(each == objects.c.digest)
+            for each in (*referring, results.c.study_digest)
+        ),
+        exists().where(of_study.c.uid == objects.c.study_uid, ~is_tied),
+    )
+
+
+def _is_active(since: float) -> ColumnElement[bool]:
+    """Select objects whose study still grows, or whose patient has an outline yet to be read."""
+    has_unread = exists().where(
+        patients.c.patient_id == studies.c.patient_id,
+        outlines.c.patient == patients.c.id,
+        outlines.c.measured_at.is_distinct_from(outlines.c.changes),
+    )
+    grows = (studies.c.last_arrival >= since) & (studies.c.uid != "")
+    return exists().where(studies.c.uid == objects.c.study_uid, grows | has_unread)
+
+
+def _is_dormant(since: float) -> ColumnElement[bool]:
+    theirs = results.c.patient == patients.c.id
+    undelivered = deliveries.c.state != DeliveryState.STORED
+    return ~or_(
+        patients.c.held.is_not(None),
+        exists().where(
+            studies.c.patient_id == patients.c.patient_id, studies.c.last_arrival >= since
+        ),
+        exists().where(
+            outlines.c.patient == patients.c.id,
+            objects.c.digest == outlines.c.digest,
+            objects.c.received_at >= since,
+        ),
+        exists().where(
+            entries.c.patient_id == patients.c.patient_id, entries.c.changed_at >= since
+        ),
+        exists().where(theirs, results.c.issued_at >= since),
+        exists().where(theirs, deliveries.c.result == results.c.id, undelivered),
+    )

@@ -1,0 +1,68 @@
+"""Write what a data folder holds on its patients into plain files."""
+
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from dicomnode.archive.belongings import look_up
+from dicomnode.node.chart import Chart
+from dicomnode.node.tasks import Tasks
+from dicomnode.results.document import assessments_document
+from dicomnode.results.spreadsheet import lesions_csv, visits_csv
+
+_TABLES = {"visits.csv": visits_csv, "lesions.csv": lesions_csv}
+
+
+def export(
+    tasks: Tasks,
+    patient_ids: Iterable[str],
+    out: Path,
+    *,
+    received: bool,
+    more_studies: Collection[str] = (),
+) -> dict[str, Any]:
+    """Write the tables and a folder for each patient, and return the assessments' document."""
+    document: dict[str, Any] = {**assessments_document([]), "failed": [], "folders": {}}
+    for name, table in _TABLES.items():
+        (out / name).write_bytes(table([]))
+    files = tasks.archive.files
+    for patient_id in patient_ids:
+        theirs = look_up(tasks.archive.database, patient_id, more_studies)
+        # The number keeps apart IDs that a file system takes for one.
+        folder = out / f"{quote(patient_id, safe='')[:60]}-{theirs.number or 0}"
+        document["folders"][patient_id] = folder.name
+        copies = {files.path(d): folder / "received" for d in theirs.digests if received}
+        if theirs.number is not None:
+            chart = _chart(tasks, theirs.number)
+            _add(chart, document, out)
+            for report in chart.reports:
+                visit = folder / "results" / str(report.study.date or "undated")
+                for uid in {each.series_uid for each in chart.issued_for(report)}:
+                    copies |= dict.fromkeys(files.result_path(uid).glob("*.dcm"), visit / uid)
+        for path, place in copies.items():
+            place.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, place / path.name)
+    return document
+
+
+def _chart(tasks: Tasks, patient: int) -> Chart:
+    while (chart := tasks.chart(patient)[0]) is None:
+        for outline in tasks.archive.measurements.unmeasured(patient):
+            tasks.measure(outline)
+    return chart
+
+
+def _add(chart: Chart, document: dict[str, Any], out: Path) -> None:
+    own: dict[str, Any] = assessments_document(chart.assessments)
+    document["patients"] += own["patients"]
+    document["held"] += own["held"]
+    document["failed"] += [
+        {"patient_id": each.patient.id, "file": failure.path.name, "reason": failure.reason}
+        for each in chart.assessments
+        for failure in each.failures
+    ]
+    for name, table in _TABLES.items():
+        with (out / name).open("ab") as file:
+            file.write(table(chart.assessments).removeprefix(table([])))
