@@ -8,6 +8,8 @@ from pathlib import Path
 
 from dicomnode.archive.adoption import Adoption
 from dicomnode.archive.cohort import Cohort
+from dicomnode.archive.confirmations import Confirmations
+from dicomnode.archive.custody import Custody
 from dicomnode.archive.database import Database, DatabaseError
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.index import Index, WatchingIndex
@@ -19,6 +21,7 @@ from dicomnode.archive.outbox import Outbox
 from dicomnode.archive.roster import Roster
 from dicomnode.archive.searches import Searches
 from dicomnode.archive.site import check_pairing, copy_tables
+from dicomnode.archive.steps import Steps
 
 DATABASE_NAME = "archive.sqlite"
 _QUEUE_NAME = "queue.sqlite"
@@ -45,6 +48,9 @@ class Archive:
         self.cohort = Cohort(self.database)
         self.ledger = Ledger(self.database)
         self.outbox = Outbox(self.database, self.files)
+        self.confirmations = Confirmations(self.database)
+        self.custody = Custody(self.database, self.files)
+        self.steps = Steps(self.database)
         self.jobs = Jobs(self.database)
         self.orders = Orders(self.database)
         self.searches = Searches(self.database)

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, delete, func, insert, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, or_, select, update
 
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
@@ -15,7 +16,7 @@ from dicomnode.archive.jobs import Job, JobKind, request
 from dicomnode.archive.tables import deliveries, identities, patients, results
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.identities import Identity
-from dicomnode.followup.issued import Issued, ResultKind
+from dicomnode.followup.issued import Issued, ResultKind, standing
 from dicomnode.followup.scan import Study
 
 
@@ -25,6 +26,17 @@ class DeliveryState(StrEnum):
     PENDING = "pending"
     STORED = "stored"
     REFUSED = "refused"
+
+
+class Try(NamedTuple):
+    """How a sending ended. With a `batch`, the result was taken and awaits its confirmation."""
+
+    state: DeliveryState
+    detail: str
+    batch: str | None = None
+
+
+Routes = Mapping[str, Collection[ResultKind]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +72,7 @@ class Outbox:
             own = select(results, patients.c.patient_id).join(patients).order_by(results.c.id)
             for row in connection.execute(own.where(results.c.patient == patient)):
                 uid = row.report_study_uid
-                issued[uid, row.slot].append(_issued(row))
+                issued[uid, row.slot].append(issued_in(row))
                 studies[uid] = Study(row.patient_id, uid, None, self._files.path(row.study_digest))
                 slots[uid] = max(slots.get(uid, 0), row.slot + 1)
             named = (
@@ -76,7 +88,7 @@ class Outbox:
         patient: int,
         report: Report,
         made: Mapping[Issued, bytes],
-        destinations: Collection[str],
+        routes: Routes,
         after: int,
     ) -> bool:
         """Keep a report's results, and ask for their delivery and, after an SR, for its pictures.
@@ -94,46 +106,74 @@ class Outbox:
             place = (
                 results.c[name] == context[name] for name in ("patient", "report_study_uid", "slot")
             )
-            if connection.scalar(select(func.count()).where(*place)) != after:
+            before = connection.execute(select(results).where(*place).order_by(results.c.id))
+            earlier = {issued_in(row): row.id for row in before}
+            if len(earlier) != after:
                 return False
             for issued, data in made.items():
                 self._files.keep_result(result_name(issued), data)
             if any(each.kind is ResultKind.SR for each in made):
                 request(connection, Job(JobKind.DRAW, str(patient)))
             added = insert(results).returning(results.c.id)
-            ids = [connection.execute(added, context | asdict(each)).scalar_one() for each in made]
-            _address(connection, ids, destinations)
+            ids = {e: connection.execute(added, context | asdict(e)).scalar_one() for e in made}
+            if report.visit and (seg := _cited_seg([*earlier], made)):
+                ids[seg] = earlier[seg]
+            _address(connection, {id_: each.kind for each, id_ in ids.items()}, routes)
             if named := _identities(patient, report):
                 connection.execute(upsert(identities).on_conflict_do_nothing(), named)
         return True
 
-    def readdress(self, destinations: Collection[str]) -> None:
-        """Try again whatever was refused, and send what waits for a former destination to these."""
-        waiting = deliveries.c.state != DeliveryState.STORED
-        stranded = waiting & deliveries.c.destination.not_in(destinations)
+    def readdress(self, routes: Routes) -> None:
+        """Try again whatever waits or was refused, as far as its destination still gets its kind.
+
+        What waited for a former destination goes to these.
+        """
+        if not routes:
+            return
+        waiting = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED])
         with self._database.writing() as connection:
-            if destinations:
-                gone = delete(deliveries).where(stranded).returning(deliveries.c.result)
-                ids = set(connection.scalars(gone))
-                connection.execute(update(deliveries).where(waiting).values(state="pending"))
-                _address(connection, ids, destinations)
+            stranded = {}
+            listed = select(deliveries.c.destination, results.c.id, results.c.kind).join(results)
+            for destination, id_, kind in connection.execute(listed.where(waiting)).all():
+                if kind not in routes.get(destination, ()):
+                    its = deliveries.c.destination == destination, deliveries.c.result == id_
+                    connection.execute(delete(deliveries).where(*its))
+                if destination not in routes:
+                    stranded[id_] = ResultKind(kind)
+            again = update(deliveries).values(state=DeliveryState.PENDING, due_at=None)
+            connection.execute(again.where(waiting))
+            _address(connection, stranded, routes)
+            for destination in routes:
+                request(connection, Job(JobKind.DELIVER, destination))
 
     def pending(self, destination: str, after: int, limit: int) -> list[Parcel]:
         """Return the oldest results, beyond the given one, that wait for a destination."""
         waiting = select(results).join(deliveries).order_by(results.c.id).limit(limit)
         waiting = waiting.where(results.c.id > after).where(
+            deliveries.c.destination == destination,
+            deliveries.c.state == DeliveryState.PENDING,
+            deliveries.c.batch.is_(None),
+            or_(deliveries.c.due_at.is_(None), deliveries.c.due_at <= time.time()),
+        )
+        with self._database.reading() as connection:
+            rows = [(row.id, issued_in(row)) for row in connection.execute(waiting)]
+        return [Parcel(id_, each, self._files.result_path(result_name(each))) for id_, each in rows]
+
+    def next_due(self, destination: str) -> float | None:
+        """Return when something next has to be sent to a destination, or asked of it."""
+        first = select(func.min(func.coalesce(deliveries.c.due_at, 0.0))).where(
             deliveries.c.destination == destination, deliveries.c.state == DeliveryState.PENDING
         )
         with self._database.reading() as connection:
-            rows = [(row.id, _issued(row)) for row in connection.execute(waiting)]
-        return [Parcel(id_, each, self._files.result_path(result_name(each))) for id_, each in rows]
+            due_at = connection.scalar(first)
+        return None if due_at is None else max(float(due_at), time.time())
 
-    def record(self, destination: str, tries: Mapping[int, tuple[DeliveryState, str]]) -> None:
+    def record(self, destination: str, tries: Mapping[int, Try]) -> None:
         """Note how sending these results ended."""
         theirs = update(deliveries).where(deliveries.c.destination == destination)
         with self._database.writing() as connection:
-            for result, (state, detail) in tries.items():
-                tried = theirs.values(state=state, detail=detail, tried_at=time.time())
+            for result, ending in tries.items():
+                tried = theirs.values(tried_at=time.time(), due_at=None, **ending._asdict())
                 connection.execute(tried.where(deliveries.c.result == result))
 
 
@@ -150,15 +190,24 @@ def _identities(patient: int, report: Report) -> list[dict[str, object]]:
     ]
 
 
-def _address(connection: Connection, ids: Collection[int], destinations: Collection[str]) -> None:
-    for destination in destinations:
-        rows = [{"result": id_, "destination": destination, "state": "pending"} for id_ in ids]
-        if rows:
+def _cited_seg(earlier: Sequence[Issued], made: Collection[Issued]) -> Issued | None:
+    """Return the earlier SEG that a new SR refers to. In shadow mode, it went nowhere."""
+    kinds = {each.kind for each in made}
+    if ResultKind.SR not in kinds or kinds & {ResultKind.SEG, ResultKind.REJECTION}:
+        return None
+    return next((each for each in reversed(standing(earlier)) if each.kind is ResultKind.SEG), None)
+
+
+def _address(connection: Connection, made: Mapping[int, ResultKind], routes: Routes) -> None:
+    for destination, kinds in routes.items():
+        delivery = {"destination": destination, "state": DeliveryState.PENDING}
+        if rows := [delivery | {"result": id_} for id_, kind in made.items() if kind in kinds]:
             connection.execute(upsert(deliveries).on_conflict_do_nothing(), rows)
-        request(connection, Job(JobKind.DELIVER, destination))
+            request(connection, Job(JobKind.DELIVER, destination))
 
 
-def _issued(row: Row[*tuple[object, ...]]) -> Issued:
+def issued_in(row: Row[*tuple[object, ...]]) -> Issued:
+    """Return the result in a row of `results`."""
     values = {field.name: getattr(row, field.name) for field in fields(Issued)}
     values["kind"] = ResultKind(values["kind"])
     return Issued(**values)

@@ -25,7 +25,9 @@ def serve(
     ] = None,
     send_to: Annotated[
         list[str] | None,
-        typer.Option(metavar="AE@HOST:PORT", help="Where results go. May be repeated."),
+        typer.Option(
+            metavar="AE@HOST:PORT", help="Where results go, or a DICOMweb URL. May be repeated."
+        ),
     ] = None,
     settle: Annotated[
         float | None,
@@ -70,11 +72,13 @@ def serve(
         signal.signal(number, lambda *_: stop.set())
     try:
         with Node(settings) as node, serving(node):
-            if "listener" in settings.roles:
-                log.info("Listening as %s on %s:%d.", settings.ae_title, settings.host, node.port)
+            for protocol, listening in node.ports.items():
+                where = f"{settings.host}:{listening}"
+                log.info("Listening as %s on %s, for %s.", settings.ae_title, where, protocol)
             kept = f"are kept in {node.archive.root / 'results'}"
             sent = f"go to {', '.join(settings.destinations)}, and {kept}"
-            log.info("Results %s.", sent if settings.send_to else f"{kept}; --send-to sends them")
+            why = "shadow mode sends none" if settings.shadow else "--send-to sends them"
+            log.info("Results %s.", sent if settings.destinations else f"{kept}; {why}")
             log.info("Ready.")
             stop.wait()
     except StartError as error:

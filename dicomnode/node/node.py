@@ -7,10 +7,10 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from dicomnode.archive.database import DatabaseError
 from dicomnode.archive.jobs import Job, JobKind
-from dicomnode.network.listener import Listener
 from dicomnode.node.dispatch import Dispatcher
 from dicomnode.node.logs import describe
 from dicomnode.node.loops import repeating
+from dicomnode.node.ports import servers
 from dicomnode.node.settings import Settings
 from dicomnode.node.tasks import Tasks, open_archive
 from dicomnode.node.work import Means
@@ -32,6 +32,7 @@ class Node:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.port = settings.port
+        self.ports: dict[str, int] = {}
         self._running = ExitStack()
         self._arrived = threading.Event()
         self._job_asked_for = threading.Event()
@@ -104,20 +105,15 @@ class Node:
 
     def _listen(self, stack: ExitStack) -> None:
         settings = self.settings
-        listener = Listener(
-            self.archive.files,
-            host=settings.host,
-            port=settings.port,
-            ae_title=settings.ae_title,
-            allowed_callers=settings.allowed_callers,
-        )
-        try:
-            listener.start()
-        except OSError as error:
-            where = f"{settings.host}:{settings.port}"
-            raise StartError(f"Cannot listen on {where}: {describe(error)}.") from error
-        stack.callback(listener.stop)
-        self.port = listener.port
+        for protocol, server in servers(settings, self.archive, self.wake).items():
+            try:
+                server.start()
+            except OSError as error:
+                where = f"{settings.host}:{server.port}"
+                raise StartError(f"Cannot listen on {where}: {describe(error)}.") from error
+            stack.callback(server.stop)
+            self.ports[protocol] = server.port
+        self.port = next(iter(self.ports.values()))
 
     def _index_arrivals(self) -> float:
         digests = self.archive.files.arrivals(_INDEX_AT_ONCE)

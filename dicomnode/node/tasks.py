@@ -15,6 +15,7 @@ from dicomnode.followup.issued import Issued
 from dicomnode.followup.measured import MeasuredObject, measure_object
 from dicomnode.followup.readiness import ready_at
 from dicomnode.followup.scan import Scan
+from dicomnode.node.arrivals import read_arrival
 from dicomnode.node.awaiting import ask_for_missing, held_until
 from dicomnode.node.chart import Chart, chart_of
 from dicomnode.node.courses import courses_of
@@ -23,7 +24,7 @@ from dicomnode.node.recovery import adopt_results, knows_less
 from dicomnode.node.settings import Settings
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.header import Header, Kind
-from dicomnode.read.index import describe_class, read_header
+from dicomnode.read.index import describe_class
 from dicomnode.read.stack import Stack
 from dicomnode.results.errors import UnpublishableError
 from dicomnode.results.publish import Result, publish
@@ -51,7 +52,7 @@ class Tasks:
         files.file_away(digests)
         paths = {digest: files.path(digest) for digest in digests}
         headers = {
-            d: Header(p, problem=problem) if problem else read_header(p) for d, p in paths.items()
+            d: Header(p, problem=problem) if problem else read_arrival(p) for d, p in paths.items()
         }
         note_titles(self.archive, self.settings, headers)
         indexed = self.archive.index.add(headers)
@@ -107,12 +108,16 @@ class Tasks:
         adopted = archive.adoption.adopted(patient)
         arrivals = archive.index.last_arrivals({each.study.uid for each in chart.objects})
         settled_at = {uid: arrival + self.settings.settle for uid, arrival in arrivals.items()}
+        lacking = archive.steps.lacking([u for u, at in settled_at.items() if at > time.time()])
         waits = []
         # The latest visit first: it is the one that someone is waiting for.
         for report in reversed(chart.reports):
             if knows_less(report, chart.issued_for(report), adopted):
                 continue
-            if (due_at := ready_at(report, chart.objects, settled_at)) > time.time():
+            due_at = ready_at(report, chart.objects, settled_at)
+            if report.study.uid in lacking:
+                due_at = max(due_at, settled_at[report.study.uid])
+            if due_at > time.time():
                 waits.append(due_at)
             elif not self._issue(publish, patient, report, catalogue, chart.issued_for(report)):
                 return time.time()
@@ -146,7 +151,7 @@ class Tasks:
             return True
         if not made:
             return True
-        files, destinations = {each.issued: each.data for each in made}, self.settings.destinations
+        files, destinations = {each.issued: each.data for each in made}, self.settings.routes
         if self.archive.measurements.unmeasured(patient):
             return False
         if not self.archive.outbox.issue(patient, report, files, destinations, len(earlier)):
