@@ -40,7 +40,7 @@ def with_dependants(rows: Mapping[Table, ColumnElement[bool]]) -> dict[Table, Co
     """Add to these rows all that refer to them, however indirectly. Parents come first."""
     found: dict[Table, ColumnElement[bool]] = {}
     for table in metadata.sorted_tables:
-        reasons = [
+        reasons: list[ColumnElement[bool]] = [
             key.parent.in_(select(key.column).where(found[key.column.table]))
             for key in table.foreign_keys
             if key.column.table in found

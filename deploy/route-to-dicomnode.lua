@@ -1,0 +1,46 @@
+-- Forward scans and outlines from Orthanc to dicomnode. In Orthanc's configuration:
+--
+--   "LuaScripts": ["/etc/orthanc/route-to-dicomnode.lua"],
+--   "DicomModalities": { "dicomnode": ["DICOMNODE", "127.0.0.1", 11112] },
+--   "LuaHeartBeatPeriod": 30
+
+local NODE = '/modalities/dicomnode'
+local IMAGES = { CT = true, MR = true, PT = true }
+local OUTLINES = { SEG = true, RTSTRUCT = true }
+
+-- What the node has yet to take, by series. SendToModality would drop it while the node is away.
+local waiting = {}
+
+local function send(series, instances)
+  local request = { Resources = instances, Synchronous = true }
+  if RestApiPost(NODE .. '/store', DumpJson(request, true)) then
+    waiting[series] = nil
+    return true
+  end
+  local still_here = {}
+  for _, instance in ipairs(instances) do
+    if RestApiGet('/instances/' .. instance) then table.insert(still_here, instance) end
+  end
+  waiting[series] = #still_here > 0 and still_here or nil
+  return false
+end
+
+local function flush()
+  for series, instances in pairs(waiting) do
+    -- If the node answers an echo, the trouble is this series, and the others can go.
+    if not send(series, instances) and not RestApiPost(NODE .. '/echo', '{}') then return end
+  end
+end
+
+function OnStoredInstance(instance, tags)
+  local modality, series = tags['Modality'], tags['SeriesInstanceUID']
+  if tags['Manufacturer'] == 'dicomnode' or not (IMAGES[modality] or OUTLINES[modality]) then
+    return
+  end
+  waiting[series] = waiting[series] or {}
+  table.insert(waiting[series], instance)
+  if OUTLINES[modality] then flush() end
+end
+
+OnStableSeries = flush
+OnHeartBeat = flush
