@@ -6,6 +6,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from tempfile import TemporaryDirectory
+from typing import Any
+
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from dicomnode.archive.files import FileStore
 from dicomnode.demo.phantom import write_demo_patient
@@ -26,6 +29,16 @@ _PATIENCE_S = 120.0
 
 class DemoError(Exception):
     """The demo could not finish. The message says why."""
+
+
+class _OwnSettings(Settings):
+    """Takes nothing from the environment, where a real node's settings may name a real PACS."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *_: Any, **sources: PydanticBaseSettingsSource
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (sources["init_settings"],)
 
 
 class _Pacs:
@@ -80,8 +93,7 @@ def run_demo(out: Path, say: Callable[[str], None]) -> list[Reported]:
         pacs.listener.start()
         running.callback(pacs.listener.stop)
         destination = Peer("DEMOPACS", _LOOPBACK, pacs.listener.port)
-        # Not from the environment, where a real node's settings may name a real PACS.
-        settings = Settings.model_construct(
+        settings = _OwnSettings(
             data=scratch / "node", port=0, send_to=(destination,), settle=_SETTLE_S, workers=1
         )
         try:
