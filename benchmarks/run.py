@@ -11,13 +11,24 @@ from tempfile import TemporaryDirectory
 from benchmarks.history import history
 from benchmarks.main_job import main_job, receipt, start_up
 from benchmarks.matching import matching
+from benchmarks.pictures import pictures
 from benchmarks.scale import scale
 from benchmarks.soak import two_workers
 from benchmarks.tables import tables
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (main_job, receipt, start_up, scale, history, matching, tables, two_workers)
+    for each in (
+        main_job,
+        receipt,
+        start_up,
+        scale,
+        history,
+        matching,
+        pictures,
+        tables,
+        two_workers,
+    )
 }
 
 

@@ -19,7 +19,7 @@ def scale(_, rounds):
             costs = best_of(
                 rounds,
                 *(
-                    lambda p=p, o=out: run([*COMMAND, "assess", p, "--out", o])
+                    lambda p=p, o=out: run([*COMMAND, "assess", p, "--out", o, "--no-pictures"])
                     for p in (large, small)
                 ),
             )

@@ -31,7 +31,7 @@ def test_real_follow_ups_get_their_ratio_verdict_and_doubling_time(data):
 
 
 def test_results_are_written_and_change_nothing_when_read_with_their_inputs(data, tmp_path):
-    first = as_json("assess", data / "brain-tumour-pairs/05", "--out", tmp_path)
+    first = as_json("assess", data / "brain-tumour-pairs/05", "--out", tmp_path, "--no-pictures")
     written = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.dcm"))
     assert written[2:] == ["BTP-05/1993-07-20/seg.dcm", "BTP-05/1993-07-20/sr.dcm"]
     assert validators.dciodvfy_errors(tmp_path / written[3]) == []
@@ -65,7 +65,10 @@ def test_text_from_files_stays_text_in_the_terminal_and_in_paths(data, tmp_path)
             dataset.SegmentSequence[0].SegmentLabel = "[red]Tumour[/x] :smile:"
         dataset.save_as(tmp_path / source.name)
     out = tmp_path / "a/b/out"
-    assert "[red]Tumour[/x] :smile:" in dicomnode("assess", tmp_path, "--out", out).stdout
+    assert (
+        "[red]Tumour[/x] :smile:"
+        in dicomnode("assess", tmp_path, "--out", out, "--no-pictures").stdout
+    )
     assert len(list(out.rglob("*.dcm"))) == 2
 
 
