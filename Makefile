@@ -31,6 +31,7 @@ benchmark: .venv/installed-benchmark peers
 
 peers:
 	@sh scripts/install-peers.sh
+	@sh scripts/fetch-ohif.sh
 
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:

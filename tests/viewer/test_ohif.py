@@ -1,0 +1,204 @@
+"""A node sends its results to Orthanc, and a reader opens them in OHIF.
+
+A valid object can still open as a black screen, so these tests look at what is drawn.
+"""
+
+from datetime import date
+from types import SimpleNamespace
+
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from dicomnode.demo.phantom import Grid, Lesion, Scan, synthetic_uid, write_seg, write_visit
+from tests.nodes import Node
+from tests.ohif import ohif, web_orthanc
+from tests.peers import LOOPBACK, storescu
+
+pytestmark = pytest.mark.timeout(900)
+
+GRID = Grid(matrix=128, pixel_mm=2.75, slices=20, step_mm=10)
+
+
+def lesion(name, centre_mm, radii_mm):
+    return Lesion(name, centre_mm, radii_mm, synthetic_uid("viewer", name))
+
+
+# Each is centred on a slice of its own.
+LUNG = lesion("Lung", (-78, 12, 55), (17, 13, 15))
+NODULE = lesion("Nodule", (84, 34, 15), (12, 10, 10))
+SPLEEN = lesion("Spleen", (80, 30, -75), (12, 10, 10))
+LIVER = lesion("Liver", (-66, -8, -45), (23, 17, 18))
+GROWN = LUNG.scaled(1.5)
+
+
+@pytest.fixture(scope="module")
+def pacs(tmp_path_factory):
+    with web_orthanc(tmp_path_factory.mktemp("orthanc")) as orthanc:
+        yield orthanc
+
+
+@pytest.fixture(scope="module")
+def viewer(pacs):
+    with ohif(pacs) as opened:
+        yield opened
+    assert opened.hosts <= {LOOPBACK}
+
+
+@pytest.fixture(scope="module")
+def visits(tmp_path_factory, pacs):
+    """A baseline whose first outlines were corrected, and a follow-up with a single report."""
+    folder = tmp_path_factory.mktemp("patient")
+    january, april = (Scan("VIEWER-01", date(2026, month, 6), GRID) for month in (1, 4))
+    baseline = write_visit(folder / "1", january, [LUNG, NODULE, SPLEEN, LIVER])
+    draft = write_seg(folder / "draft.dcm", baseline, [LUNG.scaled(0.6), NODULE, SPLEEN, LIVER])
+    earlier = pydicom.dcmread(draft.seg)
+    earlier.SeriesTime = earlier.ContentTime = earlier.InstanceCreationTime = "130000"
+    earlier.save_as(draft.seg)
+    follow_up = write_visit(folder / "2", april, [GROWN, NODULE.scaled(0), LIVER])
+
+    storescu(pacs.dicom_port, [*baseline.images, *follow_up.images], pacs.ae_title)
+    with Node(folder / "node", "--send-to", pacs.address, pictures=True) as node:
+        for files in (draft.files, [baseline.seg, *follow_up.files]):
+            storescu(node.port, files)
+            node.wait_until_idle(timeout=300)
+    return SimpleNamespace(baseline=baseline, follow_up=follow_up)
+
+
+def results(pacs, visit, modality):
+    held = (each for each in pacs.instances(modality) if each.StudyInstanceUID == visit.study_uid)
+    return sorted(held, key=lambda each: each.InstanceNumber)
+
+
+def slice_shown(viewer, visit):
+    """Return the z of the visit's image that is on the screen."""
+    uids = [pydicom.dcmread(path).SOPInstanceUID for path in visit.images]
+    uid = viewer.image_uid()
+    assert uid in uids
+    return GRID.z_mm[uids.index(uid)]
+
+
+def lines_mm(viewer):
+    return GRID.in_plane_mm[0] + viewer.lines() * GRID.pixel_mm
+
+
+def assert_labelled(viewer, visit, lesion, words):
+    assert "\n".join(viewer.label()).startswith(words)
+    assert slice_shown(viewer, visit) == lesion.centre_mm[2]
+
+
+def assert_axes_span(viewer, lesion):
+    """The axes cross the ellipse from edge to edge, to within the size of a pixel."""
+    axes = lines_mm(viewer)[:2] - lesion.centre_mm[:2]
+    radii = np.array(lesion.radii_mm[:2])
+    assert np.linalg.norm(axes / radii, axis=2) == pytest.approx(1, abs=GRID.pixel_mm / radii[1])
+    lengths = np.linalg.norm(axes[:, 0] - axes[:, 1], axis=1)
+    assert lengths == pytest.approx(2 * radii, abs=2 * GRID.pixel_mm)
+
+
+def assert_arrow_points_at(viewer, lesion):
+    tip = lines_mm(viewer)[0, 1]
+    assert tip == pytest.approx(lesion.centre_mm[:2], abs=2 * GRID.pixel_mm)
+
+
+def assert_coloured(viewer, visit, lesion):
+    """Exactly the pixels inside the ellipsoid have a colour. Return that colour."""
+    x, y, z = np.meshgrid(GRID.in_plane_mm, GRID.in_plane_mm, slice_shown(viewer, visit))
+    inside = np.linalg.norm((np.dstack([x, y, z]) - lesion.centre_mm) / lesion.radii_mm, axis=2) < 1
+    assert inside.any()
+    pixels = viewer.pixels()
+    assert np.array_equal(np.ptp(pixels, axis=2) > 20, inside)
+    return np.median(pixels[inside], axis=0)
+
+
+def edges(picture):
+    """Return where a page has print, whatever its size and whether it is light or dark."""
+    grey = Image.fromarray(picture).convert("L").resize((300, 210), Image.BOX)
+    slopes = ndimage.gaussian_gradient_magnitude(np.asarray(grey, float), 0.7)
+    return ndimage.gaussian_filter(slopes, 2).ravel()
+
+
+def assert_looks_like(picture, pages, number, at_least):
+    assert np.ptp(picture) > 100
+    likeness = np.corrcoef([edges(picture), *(edges(page.pixel_array) for page in pages)])[0, 1:]
+    assert likeness.argmax() == number
+    assert likeness[number] > at_least
+
+
+def test_the_sr_jumps_to_each_lesion_and_labels_it(viewer, visits):
+    visit = visits.follow_up
+    percent = 100 * (visit.truth[0].voxels / visits.baseline.truth[0].voxels - 1)
+    viewer.open(visit.study_uid, "Tumour follow-up")
+
+    viewer.eventually(assert_labelled, viewer, visit, GROWN, f"Lung: PD +{percent:.0f} %")
+    viewer.eventually(assert_axes_span, viewer, GROWN)
+    assert f"Volume: {visit.truth[0].volume_mm3:.2f} mm3" in viewer.label()
+
+    viewer.next_finding()
+    viewer.eventually(assert_labelled, viewer, visit, NODULE, "Nodule: absent")
+    viewer.eventually(assert_arrow_points_at, viewer, NODULE)
+
+    # OHIF labels a group that has no segment by its numbers alone, so without its name.
+    viewer.next_finding()
+    viewer.eventually(assert_labelled, viewer, visit, SPLEEN, "Not assessed")
+    viewer.eventually(assert_arrow_points_at, viewer, SPLEEN)
+
+    viewer.next_finding()
+    viewer.eventually(assert_labelled, viewer, visit, LIVER, "Liver: SD 0 %")
+    viewer.eventually(assert_axes_span, viewer, LIVER)
+
+
+def test_the_seg_colours_the_pixels_of_each_lesion_and_no_others(viewer, visits):
+    visit = visits.follow_up
+    viewer.open(visit.study_uid, "Lesion outlines")
+    lung = viewer.eventually(assert_coloured, viewer, visit, GROWN)
+    viewer.next_finding()  # the nodule's empty segment
+    viewer.next_finding()
+    liver = viewer.eventually(assert_coloured, viewer, visit, LIVER)
+    assert abs(lung - liver).max() > 20
+
+
+def test_every_page_of_the_summary_shows(viewer, visits, pacs):
+    pages = results(pacs, visits.follow_up, "OT")
+    assert len(pages) > 1
+
+    def assert_shows(number):
+        assert viewer.image_uid() == pages[number].SOPInstanceUID
+        assert_looks_like(viewer.pixels(), pages, number, at_least=0.95)
+
+    viewer.open(visits.follow_up.study_uid, "Tumour summary")
+    for number in range(len(pages)):
+        viewer.eventually(assert_shows, number)
+        viewer.next_image()
+
+
+def test_the_pdf_shows_the_same_pages(viewer, visits, pacs):
+    pages = results(pacs, visits.follow_up, "OT")
+
+    def assert_shows_the_first_page():
+        assert viewer.pdf_pages() == len(pages)
+        screen = viewer.screenshot()
+        # The sheet is the largest light area on the reader's dark ground.
+        areas, _ = ndimage.label(screen.min(axis=2) > 200)
+        sheets = [screen[box] for box in ndimage.find_objects(areas)]
+        assert sheets
+        # Paper is light and the screen's pages are dark, so their edges agree only in part.
+        assert_looks_like(max(sheets, key=np.size), pages, 0, at_least=0.5)
+
+    viewer.open(visits.follow_up.study_uid, "Tumour PDF")
+    viewer.eventually(assert_shows_the_first_page)
+
+
+def test_of_two_revisions_the_second_shows(viewer, visits, pacs):
+    visit = visits.baseline
+    for modality in ("SR", "SEG"):
+        assert [each.InstanceNumber for each in results(pacs, visit, modality)] == [1, 2]
+    viewer.open(visit.study_uid, "Tumour follow-up")
+    viewer.eventually(assert_labelled, viewer, visit, LUNG, "Lung: baseline")
+    assert f"Volume: {visit.truth[0].volume_mm3:.2f} mm3" in viewer.label()
+    viewer.eventually(assert_axes_span, viewer, LUNG)
+
+    viewer.open(visit.study_uid, "Lesion outlines")
+    viewer.eventually(assert_coloured, viewer, visit, LUNG)
