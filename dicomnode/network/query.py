@@ -172,9 +172,8 @@ def _search(
 ) -> list[Traits]:
     """Read on until a page is empty or repeats: not every server warns that it has more."""
     answers: dict[tuple[object, ...], Traits] = {}
-    query = "&".join(
-        [urlencode(keys, quote_via=quote)] * bool(keys) + [f"includefield={k}" for k in wanted]
-    )
+    fields = [*keys.items(), *(("includefield", keyword) for keyword in wanted)]
+    query = urlencode(fields, safe="/:@", quote_via=quote)
     offset, accept = 0, {"Accept": "application/dicom+json"}
     with session(peer) as http:
         while len(answers) <= MOST_ANSWERS:

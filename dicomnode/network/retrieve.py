@@ -8,11 +8,11 @@ from pynetdicom.presentation import build_context, build_role
 
 from dicomnode.network.association import Broken, Outgoing
 from dicomnode.network.calling import associate
-from dicomnode.network.download import download
-from dicomnode.network.elements import encode_file_header
-from dicomnode.network.listener import Inbox
+from dicomnode.network.intake import Inbox, Intake
 from dicomnode.network.peer import Peer, WebPeer
 from dicomnode.network.query import SYNTAXES, FoundSeries, identifier
+from dicomnode.network.web import session
+from dicomnode.network.web_parts import dicom_boundary, take_parts
 from dicomnode.read.index import USED_CLASSES
 
 _STUDY_ROOT_MOVE = "1.2.840.10008.5.1.4.1.2.2.2"
@@ -30,7 +30,9 @@ _STORED_SYNTAXES = (
 )
 # A PACS need not say a word until the last image has gone, and may first have to recall it.
 _TIMEOUT_S = 600.0
-_PENDING, _OUT_OF_RESOURCES, _UNKNOWN_DESTINATION = 0xFF00, 0xA700, 0xA801
+_PENDING, _UNKNOWN_DESTINATION = 0xFF00, 0xA801
+_ACCEPT = 'multipart/related; type="application/dicom"; transfer-syntax=*'
+_CHUNK_BYTES = 1 << 20
 
 
 def retrieve(
@@ -38,7 +40,7 @@ def retrieve(
 ) -> None:
     """Return once the whole series is on disk, or raise `Broken`. A C-MOVE goes to the listener."""
     if isinstance(peer, WebPeer):
-        download(peer, series, inbox, _TIMEOUT_S)
+        _download(peer, series, Intake(inbox, ae_title))
         return
     keys = {"StudyInstanceUID": series.study_uid, "SeriesInstanceUID": series.uid}
     query = identifier({"QueryRetrieveLevel": "SERIES", **keys})
@@ -55,7 +57,7 @@ def retrieve(
         if by_move:
             _follow(association.send_c_move(query, ae_title, model), ae_title)
         else:
-            association.bind(evt.EVT_C_STORE, _keep, [inbox, peer.ae_title, ae_title])
+            association.bind(evt.EVT_C_STORE, _keep, [Intake(inbox, ae_title), peer.ae_title])
             _follow(association.send_c_get(query, model), ae_title)
 
 
@@ -76,18 +78,29 @@ def _follow(responses: Iterable[tuple[Dataset, Dataset | None]], ae_title: str) 
             raise Broken(f"the retrieval failed with status 0x{status:04X}")
 
 
-def _keep(event: evt.Event, inbox: Inbox, peer_title: str, ae_title: str) -> int:
-    request, syntax = event.request, event.context.transfer_syntax
-    header = encode_file_header(
+def _keep(event: evt.Event, intake: Intake, peer_title: str) -> int:
+    request = event.request
+    return intake.take(
+        [event.encoded_dataset(include_meta=False)],
         sop_class=str(request.AffectedSOPClassUID).encode(),
         sop_instance=str(request.AffectedSOPInstanceUID).encode(),
-        transfer_syntax=syntax,
-        own_title=ae_title,
+        transfer_syntax=event.context.transfer_syntax,
         calling_title=peer_title,
-        called_title=ae_title,
-    )
-    try:
-        inbox.receive(header, syntax, [event.encoded_dataset(include_meta=False)])
-    except OSError:
-        return _OUT_OF_RESOURCES
-    return 0
+        called_title=intake.ae_title,
+    ).status
+
+
+def _download(peer: WebPeer, series: FoundSeries, intake: Intake) -> None:
+    url = f"{peer.url}/studies/{series.study_uid}/series/{series.uid}"
+    with (
+        session(peer, _TIMEOUT_S) as http,
+        http.get(url, headers={"Accept": _ACCEPT}, stream=True) as answer,
+    ):
+        answer.raise_for_status()
+        if not (boundary := dicom_boundary(answer.headers.get("Content-Type", ""))):
+            raise Broken("the peer's answer holds no DICOM files")
+        parts = take_parts(intake, answer.iter_content(_CHUNK_BYTES), boundary, "WADO-RS")
+        if refusals := [response.comment for _, response in parts if response.status]:
+            raise Broken(refusals[0])
+        if answer.status_code == 206:
+            raise Broken("the peer sent only part of the series")

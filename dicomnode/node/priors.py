@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from urllib.parse import quote
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.searches import Search, SearchState, Sought
@@ -106,7 +107,12 @@ class _Fetcher:
         today = search.date or datetime.date.today()
         since = today.toordinal() - settings.priors_years * 365.25
         wanted, remarks, taken = list[FoundSeries](), set[str](), 0
-        for study in self._studies(finder, search):
+        studies = self._studies(finder, search)
+        # Some servers fail to decode such an ID, and then find not even the study at hand.
+        is_plain = quote(search.patient.id) == search.patient.id
+        if not (studies or is_plain) and finder.series(search.key):
+            return {_WILD_ID}
+        for study in studies:
             if study.modalities and study.modalities.isdisjoint(_OUTLINE_MODALITIES):
                 continue
             listed = finder.series(study.uid)
@@ -126,18 +132,21 @@ class _Fetcher:
         fetched = replace(
             search, sought=Sought.PRIORS, state=SearchState.FETCHED, remark=_joined(remarks)
         )
-        studies = {each.study_uid for each in wanted}
-        self.archive.searches.add((replace(fetched, key=uid) for uid in studies), self.patient)
+        uids = {each.study_uid for each in wanted}
+        self.archive.searches.add((replace(fetched, key=uid) for uid in uids), self.patient)
         self._retrieve(peer, wanted)
         return remarks
 
     def _studies(self, finder: Finder, search: Search) -> list[FoundStudy]:
-        """Return the studies under the patient's ID and issuer, the latest first."""
-        found = {
-            each.uid: each
-            for each in finder.studies(search.patient.id)
-            if has_same_id(search.patient, each.patient, self.settings.local_issuer)
-        }
+        """Return the studies under the patient's ID and issuer, the latest first.
+
+        Many a PACS names no issuer. Whose its objects are is then told from the objects themselves.
+        """
+        found, patient = {}, search.patient
+        for each in finder.studies(patient.id):
+            theirs = replace(each.patient, issuer=each.patient.issuer or patient.issuer)
+            if has_same_id(patient, theirs, self.settings.local_issuer):
+                found[each.uid] = replace(each, patient=theirs)
         ordered = sorted(found.values(), key=lambda s: (s.date or datetime.date.max, s.uid))
         return ordered[::-1][:_MOST_STUDIES_OPENED]
 

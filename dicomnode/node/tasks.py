@@ -9,6 +9,7 @@ from datetime import datetime
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.jobs import Job, JobKind
 from dicomnode.archive.measurements import Unmeasured
+from dicomnode.core.uids import is_derived
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.issued import Issued
@@ -67,7 +68,7 @@ class Tasks:
                 _log.error(
                     "Object %s cannot be used. %s", digest, header.problem or "It is not DICOM."
                 )
-            elif header.kind is Kind.OTHER:
+            elif header.kind is Kind.OTHER and not is_derived(header.uid):
                 kind = describe_class(header.sop_class_uid)
                 _log.info("Object %s is kept but not used: %s is not supported.", digest, kind)
             elif header.kind is Kind.OUTLINES:

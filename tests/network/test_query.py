@@ -1,0 +1,93 @@
+"""Queries and retrievals against Orthanc and DCMTK's worklist server."""
+
+import datetime
+
+import pydicom
+import pytest
+
+from dicomnode.archive.files import FileStore
+from dicomnode.followup.orders import Order
+from dicomnode.network.association import Broken
+from dicomnode.network.peer import Peer, WebPeer
+from dicomnode.network.query import Finder, scheduled
+from dicomnode.network.retrieve import retrieve
+from tests.peers import Orthanc, storescu
+from tests.synthetic import grid, series, write
+from tests.worklists import entry, worklist_server
+
+DICOMWEB = "/usr/share/orthanc/plugins/libOrthancDicomWeb.so"
+IDS = ("AB/1", "ab/1", "AB/12", "A*", "Å &x=1")
+ALWAYS = datetime.date(1990, 1, 1), datetime.date(2090, 1, 1)
+
+
+@pytest.fixture(scope="module")
+def pacs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pacs")
+    allowed = {f"DicomAlwaysAllow{service}": True for service in ("Find", "Get", "Move")}
+    with Orthanc(folder, Plugins=[DICOMWEB], DefaultEncoding="Utf8", **allowed) as orthanc:
+        scans = [series(grid((3, 8, 8)), PatientID=each, IssuerOfPatientID="H") for each in IDS]
+        storescu(orthanc.dicom_port, write(folder / "in", *scans), "ORTHANC")
+        yield orthanc
+
+
+@pytest.fixture(params=["dimse", "web"])
+def finder(request, pacs):
+    web = request.param == "web"
+    return Finder(WebPeer(f"{pacs.url}/dicom-web") if web else Peer.parse(pacs.address), "NODE")
+
+
+@pytest.mark.parametrize("patient_id", ["AB/1", "ab/1"])
+def test_only_the_studies_of_just_that_id_are_found(finder, patient_id):
+    (study,) = finder.studies(patient_id)
+    assert (study.patient.id, study.patient.birth_date) == (patient_id, "19600101")
+    assert study.patient.issuer == "H"
+    assert (study.date, study.modalities) == (datetime.date(2026, 1, 5), {"CT"})
+
+
+def test_an_id_beyond_ascii_is_found(pacs):
+    (study,) = Finder(Peer.parse(pacs.address), "NODE").studies(IDS[-1])
+    assert study.patient.id == IDS[-1]
+
+
+@pytest.mark.parametrize("text", ["A*", "AB ?", "*", "", "AB 1\\AB 12"])
+def test_a_wildcard_is_never_sent(text):
+    unreachable = Finder(None, "NODE")
+    assert unreachable.studies(text) == unreachable.series(text) == []
+
+
+def test_a_series_comes_whole_and_alone(finder, tmp_path):
+    (found,) = finder.series(finder.studies("AB/1")[0].uid)
+    files = FileStore(tmp_path)
+    retrieve(finder.peer, found, files, "NODE", by_move=False)
+    images = [pydicom.dcmread(files.arrival(each)) for each in files.arrivals(9)]
+    assert {each.SOPInstanceUID for each in images} == finder.instances(found)
+    assert [each.pixel_array.shape for each in images] == [(8, 8)] * found.instances == [(8, 8)] * 3
+    assert finder.series("1.2.3") == []
+
+
+def test_a_move_to_a_node_that_the_pacs_does_not_know_fails(pacs, tmp_path):
+    finder = Finder(Peer.parse(pacs.address), "NODE")
+    (found,) = finder.series(finder.studies("AB/1")[0].uid)
+    with pytest.raises(Broken, match=r"status 0x|destination"):
+        retrieve(finder.peer, found, FileStore(tmp_path), "NODE", by_move=True)
+
+
+@pytest.mark.parametrize("options", [["--keep-char-set"], ["--return-no-char-set"]])
+def test_a_latin_1_worklist_is_read_whether_or_not_it_says_so(data, tmp_path, options):
+    files = sorted((data / "awkward/worklist").glob("*.wl"))
+    with worklist_server(tmp_path, *files, options=options) as address:
+        entries = scheduled(Peer.parse(address), *ALWAYS, (), ae_title="NODE")
+    assert len(entries) == len(files) == 11
+    (laura,) = [each for each in entries if each.patient.id == "201102956"]
+    assert laura.patient.name == "VANILLÉ^LAURA^^^Mme"
+    assert Order.of([laura]).procedure_description == "ÉCHOGRAPHIE"
+
+
+def test_a_worklist_gives_the_days_and_the_attributes_asked_for(tmp_path):
+    also = ["MedicalAlerts", "ReceivingApplicationEntityTitle", "ProcedureCodeSequence.CodeValue"]
+    entries = entry(date="20260406", MedicalAlerts="Nodule"), entry(date="20260409")
+    with worklist_server(tmp_path, *entries) as address:
+        days = datetime.date(2026, 4, 5), datetime.date(2026, 4, 8)
+        (found,) = scheduled(Peer.parse(address), *days, also, ae_title="NODE")
+    assert found.traits["MedicalAlerts"] == ("Nodule",)
+    assert Order.of([found]).referring_physician == "Müller^Łucja"
