@@ -19,6 +19,7 @@ from dicomnode.node.workers import WorkerLostError, Workers
 _Arguments = ParamSpec("_Arguments")
 _Answer = TypeVar("_Answer")
 _INDEX_AT_ONCE = 100
+_TICK_S, _GATHER_TICKS = 0.015, 40
 _INBOX_IDLE_S = 5.0
 
 
@@ -35,6 +36,7 @@ class Node:
         self.ports: dict[str, int] = {}
         self._running = ExitStack()
         self._arrived = threading.Event()
+        self._has_backlog = False
         self._job_asked_for = threading.Event()
 
     def __enter__(self) -> Self:
@@ -116,7 +118,13 @@ class Node:
         self.port = next(iter(self.ports.values()))
 
     def _index_arrivals(self) -> float:
+        # While objects stream in, let a batch gather: each one costs the senders some fsyncs.
+        for _ in range(_GATHER_TICKS):
+            if self._has_backlog or not self._arrived.wait(_TICK_S):
+                break
+            self._arrived.clear()
         digests = self.archive.files.arrivals(_INDEX_AT_ONCE)
+        self._has_backlog = len(digests) == _INDEX_AT_ONCE
         if not digests:
             return _INBOX_IDLE_S
         try:
