@@ -59,7 +59,8 @@ _P_DATA_TF = 4
 _LONGEST_PDU = {1: MAX_PDU_BYTES, 2: MAX_PDU_BYTES, 3: 4, 4: MAX_PDU_BYTES, 5: 4, 6: 4, 7: 4}
 _COMMAND, _LAST = 1, 2
 # PS3.8 9.2
-_IDLE, _AWAITING_REQUEST, _ESTABLISHED, _CLOSING = "Sta1", "Sta2", "Sta6", "Sta13"
+_ESTABLISHED, _CLOSING = "Sta6", "Sta13"
+_NOTHING_TO_ABORT = ("Sta1", "Sta2", "Sta4", _CLOSING)
 # PS3.7 annex E
 _C_STORE_RQ, _C_STORE_RSP, _C_ECHO_RQ = b"\x01\x00", b"\x01\x80", b"\x30\x00"
 NO_DATA_SET = b"\x01\x01"
@@ -244,7 +245,7 @@ class BlockingAssociation(Association):
         traceback: TracebackType | None,
     ) -> None:
         self.dul.socket.reader.close()
-        if self.dul.state_machine.current_state not in (_IDLE, _AWAITING_REQUEST, _CLOSING):
+        if self.dul.state_machine.current_state not in _NOTHING_TO_ABORT:
             self._connection.setblocking(False)  # a stalled peer is not waited for twice
             with suppress(Broken):
                 self.acse.send_abort(0)

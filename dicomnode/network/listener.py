@@ -48,7 +48,8 @@ class Listener(Server):
         max_object_bytes: int = MAX_OBJECT_BYTES,
         max_connections: int = MAX_CONNECTIONS,
     ) -> None:
-        super().__init__(host, port, tls and tls.server_context(), timeout_s, max_connections)
+        context = tls.server_context() if tls else None
+        super().__init__(host, port, context, timeout_s, max_connections)
         self._ae_title = check_ae_title(ae_title)
         self._intake = Intake(inbox, self._ae_title, max_object_bytes)
         self._allowed_callers = frozenset(map(check_ae_title, allowed_callers))

@@ -61,6 +61,8 @@ def explain(error: BaseException) -> str:
     """Say why a connection or its handshake failed, in words that are safe to log."""
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted: {error.verify_message}"
+    if isinstance(error, ssl.SSLEOFError):
+        return "TLS: the peer hung up, as it does on a certificate that it does not trust"
     if isinstance(error, ssl.SSLError):
         return f"TLS: {(getattr(error, 'reason', None) or 'unreadable').lower().replace('_', ' ')}"
     if isinstance(error, TimeoutError):

@@ -18,7 +18,8 @@ class _Adapter(HTTPAdapter):
         self._timeouts = min(CONNECT_TIMEOUT_S, timeout_s), timeout_s
 
     def send(self, request: requests.PreparedRequest, *rest: Any, **options: Any) -> Any:
-        return super().send(request, *rest, **options | {"timeout": self._timeouts})
+        options["timeout"] = self._timeouts
+        return super().send(request, *rest, **options)
 
 
 @contextmanager

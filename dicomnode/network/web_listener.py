@@ -122,7 +122,9 @@ class WebListener(Server):
         timeout_s: float = TIMEOUT_S,
         max_object_bytes: int = MAX_OBJECT_BYTES,
     ) -> None:
-        context = tls and tls.server_context(require_certificate=bool(tls.ca and not token))
+        context = (
+            tls.server_context(require_certificate=bool(tls.ca and not token)) if tls else None
+        )
         super().__init__(host, port, context, timeout_s, MAX_CONNECTIONS)
         self._intake = Intake(inbox, ae_title, max_object_bytes)
         self._authorization = token and f"Bearer {token}".encode()

@@ -2,6 +2,7 @@ import pytest
 
 from dicomnode.archive.files import FileStore
 from dicomnode.network.listener import Listener
+from tests.certificates import Authority
 from tests.peers import LOOPBACK
 
 
@@ -31,3 +32,19 @@ def every_syntax(data):
     files = sorted((data / "awkward" / "transfer-syntaxes").iterdir())
     assert len(files) == 13
     return files
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture(scope="session")
+def trusted(authority):
+    return authority.issue("trusted")
+
+
+@pytest.fixture(scope="session")
+def stranger(authority):
+    """A party that trusts `authority`, and whose own certificate comes from another."""
+    return Authority(authority.folder, "rogue").issue("stranger", trusting=authority)
