@@ -25,7 +25,7 @@ _SOP_CLASSES = {
     ResultKind.SUMMARY: SecondaryCaptureImageStorage,
     ResultKind.PDF: EncapsulatedPDFStorage,
 }
-_FIRST_SERIES_NUMBERS = {ResultKind.SUMMARY: 9200, ResultKind.PDF: 9300}
+_SERIES_NUMBERS_BELOW = {ResultKind.SUMMARY: 9600, ResultKind.PDF: 9900}
 _NAMES = {ResultKind.SUMMARY: "Tumour summary", ResultKind.PDF: "Tumour PDF"}
 
 
@@ -51,7 +51,7 @@ def summarise(
         ]
         contents.append((_issued(ResultKind.PDF, sr, 1), _encapsulated(document.pdf(), sr)))
         return [
-            Result(issued, _write(issued, content, sr, identity, report.slot, now))
+            Result(issued, _write(issued, content, sr, identity, now))
             for issued, content in contents
         ]
 
@@ -63,16 +63,16 @@ def _issued(kind: ResultKind, sr: Issued, number: int) -> Issued:
 
 
 def _write(
-    issued: Issued, content: Dataset, sr: Issued, identity: Identity, slot: int, now: datetime
+    issued: Issued, content: Dataset, sr: Issued, identity: Identity, now: datetime
 ) -> bytes:
     description = f"{_NAMES[issued.kind]} rev {sr.revision}"
     if sr.revision > 1:
         description += ", replaces earlier"
     description += " (verified)" if sr.is_verified else " (automated)"
-    number = _FIRST_SERIES_NUMBERS[issued.kind] + slot
+    # Viewers list series by rising number, so counting down puts the current revision first.
+    number = _SERIES_NUMBERS_BELOW[issued.kind] - min(sr.revision, 299)
     instance = new_instance(issued, identity, number, description, now)
     instance.update(content)
-    # Viewers sort series of one number by their time, and so keep the revisions in order.
     instance.SeriesDate, instance.SeriesTime = instance.ContentDate, instance.ContentTime
     instance.ConversionType = "WSD"
     instance.BurnedInAnnotation = "YES"

@@ -59,6 +59,7 @@
     pill(issue.status, if issue.verified { tones.PR.at(1) } else { caution })
   })),
   footer: align(center, small(context (
+    issue.status,  // a viewer's tool bar may lie over the header
     issue.revision,
     "Page " + counter(page).display("1 of 1", both: true),
     issue.maker,
