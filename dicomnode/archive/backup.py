@@ -46,7 +46,8 @@ def back_up(archive: Archive, backup: Path) -> Copied:
     _check_apart(root, backup)
     site = (root / "site").read_text()
     marker = backup / "site"
-    is_ours = marker.exists() and marker.read_text() == site and not any(backup.glob("lock*"))
+    # A restored data folder has the same mark, but only a data folder has `tmp`.
+    is_ours = marker.exists() and marker.read_text() == site and not (backup / "tmp").exists()
     if not is_ours and backup.exists() and any(backup.iterdir()):
         raise BackupError(f"{backup} is neither empty nor a backup of this data folder.")
     _make_private(backup)

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, or_, select, up
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.database import Database
 from dicomnode.archive.index import reassess
-from dicomnode.archive.tables import metadata, objects, outlines, studies, titles, watches
+from dicomnode.archive.tables import metadata, objects, outlines, steps, studies, titles, watches
 
 _AT_ONCE = 2_000
 
@@ -102,7 +102,11 @@ def stated_patient(header: str) -> dict[str, str]:
 
 def rows_of_study(uid: str) -> dict[Table, ColumnElement[bool]]:
     """Return the rows that go when a study's last object does."""
-    return {studies: studies.c.uid == uid, titles: titles.c.study_uid == uid}
+    return {
+        studies: studies.c.uid == uid,
+        titles: titles.c.study_uid == uid,
+        steps: steps.c.study_uid == uid,
+    }
 
 
 def _recount(connection: Connection, study_uid: str) -> None:
