@@ -29,6 +29,7 @@ from dicomnode.cli import (
 )
 from dicomnode.cli.output import NOT_EVALUATED, print_error
 from dicomnode.core.change import ChangeError
+from dicomnode.node.stopping import leave_threads_behind
 
 app = typer.Typer(
     add_completion=False,
@@ -81,6 +82,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="dicomnode")
+    except SystemExit as ending:
+        leave_threads_behind(int(ending.code or 0))
+        raise
     except Exception as error:
         if os.environ.get("DICOMNODE_DEBUG") == "1":
             raise

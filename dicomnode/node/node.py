@@ -12,6 +12,7 @@ from dicomnode.node.logs import describe
 from dicomnode.node.loops import repeating
 from dicomnode.node.ports import servers
 from dicomnode.node.settings import Settings
+from dicomnode.node.stopping import briefly
 from dicomnode.node.tasks import Tasks, open_archive
 from dicomnode.node.work import Means
 from dicomnode.node.workers import WorkerLostError, Workers
@@ -100,7 +101,8 @@ class Node:
         means = Means(settings, archive, self._workers(stack, settings.workers), painters)
         if archive.database.is_shared:
             archive.roster.beat(settings.node_name)  # before it can take any job
-        dispatcher = stack.enter_context(closing(Dispatcher(means, self._job_asked_for)))
+        dispatcher = Dispatcher(means, self._job_asked_for)
+        stack.callback(briefly, dispatcher.close)
         stack.enter_context(repeating(dispatcher.dispatch, self._job_asked_for))
         if archive.database.is_shared:
             stack.enter_context(repeating(dispatcher.watch_others))

@@ -3,6 +3,7 @@
 import http.client
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, closing
@@ -69,19 +70,22 @@ def test_below_the_floor_objects_are_refused_and_work_goes_on(tmp_path, orthanc)
         assert found["deliveries.pending"] == found["jobs.assess"] == found["patients_held"] == 0
 
 
-def test_backup_erase_and_sigterm_under_load_lose_nothing(tmp_path, orthanc):
+def test_backup_erase_and_sigterm_under_load_lose_nothing(tmp_path):
+    silent_pacs = socket.create_server((LOOPBACK, 0))
+    silent_pacs.settimeout(60)
     load = write(tmp_path / "load", scan(0).images[0])
     endless = ["-v", "--repeat", "1000000", "--invent-instance"]  # for patients named OFFIS^TEST
-    node = Node(tmp_path, "--send-to", orthanc.address)
-    with node, storescu_command(node.port, load, options=endless) as sending:
+    node = Node(tmp_path, "--send-to", f"PACS@{LOOPBACK}:{silent_pacs.getsockname()[1]}")
+    with silent_pacs, node, storescu_command(node.port, load, options=endless) as sending:
         storescu(node.port, write(tmp_path / "in", two_visits(ANNA), two_visits(BERT)))
         with (tmp_path / "sent.log").open("w") as log:
             sender = subprocess.Popen(sending, env=peer_environment(), stdout=log, stderr=log)
         try:
             command("backup", tmp_path / "backup", "--data", node.data)
             assert dicomnode("erase", "ANNA-4711", "--yes", "--data", node.data).returncode == 0
-            assert sender.poll() is None
-            assert node.stop() == 0
+            with silent_pacs.accept()[0]:
+                assert sender.poll() is None
+                assert node.stop() == 0
         finally:
             sender.kill()
             sender.wait()
