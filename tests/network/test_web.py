@@ -8,6 +8,7 @@ import threading
 import tracemalloc
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -27,6 +28,7 @@ from tests.network.objects import data_set_bytes, files_under, write_object
 from tests.peers import LOOPBACK, Orthanc, free_port, storescu, wait_until
 
 PLUGIN = "/usr/share/orthanc/plugins/libOrthancDicomWeb.so"
+needs_plugin = pytest.mark.skipif(not Path(PLUGIN).exists(), reason="needs orthanc-dicomweb")
 MULTIPART = 'multipart/related; type="application/dicom"; boundary=edge'
 TOKEN = "a-token-of-some-length"
 
@@ -83,6 +85,7 @@ def answering(status, body=b"", **headers):
             server.shutdown()
 
 
+@needs_plugin
 def test_objects_go_to_orthanc_and_come_back(serve, root, tmp_path):
     paths = [write_object(tmp_path, size=size) for size in (2, 300_000)]
     servers = {"node": {"Url": f"http://{LOOPBACK}:{serve()}/dicom-web/"}}
@@ -98,6 +101,7 @@ def test_objects_go_to_orthanc_and_come_back(serve, root, tmp_path):
     assert stow(peer, paths)[1].verdict is Verdict.RETRY
 
 
+@needs_plugin
 def test_orthanc_gets_the_password_and_nobody_else_does(tmp_path):
     login = {"AuthenticationEnabled": True, "RegisteredUsers": {"Aladdin": "open sesame"}}
     with Orthanc(tmp_path / "pacs", Plugins=[PLUGIN], **login) as pacs:

@@ -20,8 +20,8 @@ from tests.certificates import Authority, dcmtk_options, orthanc_settings, tls_t
 from tests.followup.cases import ball, visit_of
 from tests.network.objects import data_set_bytes
 from tests.network.scanner import COMMITMENT, WELL_KNOWN, data_set
-from tests.network.test_web import PLUGIN
 from tests.nodes import Node
+from tests.ohif import web_orthanc
 from tests.peers import LOOPBACK, Orthanc, dicom_files, free_port, is_listening, storescu
 from tests.synthetic import seg, write
 
@@ -191,7 +191,7 @@ def test_a_node_under_tls_serves_two_destinations_with_commitment(tmp_path, base
         Orthanc(
             tmp_path / "a", DicomModalities={"node": modality}, **orthanc_settings(theirs)
         ) as pacs,
-        Orthanc(tmp_path / "b", Plugins=[PLUGIN]) as viewer,
+        web_orthanc(tmp_path / "b") as viewer,
     ):
         lines = [f"tls_port = {tls_port}", "tls_only = true", f"stow_port = {stow_port}"]
         lines += ['allowed_callers = ["ORTHANC", "STORESCU"]', tls_table(own)]
