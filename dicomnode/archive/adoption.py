@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
@@ -79,8 +79,18 @@ class Adoption:
                 place = {"report_study_uid": study_uid, "study_digest": digest, "slot": slot}
                 row = {"patient": patient, "issued_at": time.time(), **place, **asdict(issued)}
                 connection.execute(insert(results).values(row))
-            for key, identity in named.items():
-                known = upsert(identities).values(
-                    patient=patient, outline_key=key, **asdict(identity)
-                )
-                connection.execute(known.on_conflict_do_nothing())
+            if named:
+                _name_first(connection, patient, named)
+
+
+def _name_first(connection: Connection, patient: int, named: Mapping[str, Identity]) -> None:
+    """Put recovered identities before the node's own, as they are older."""
+    theirs = identities.c.patient == patient
+    own = connection.execute(select(identities).where(theirs).order_by(identities.c.id)).all()
+    later = {row.outline_key: Identity(row.tracking_uid, row.number) for row in own}
+    connection.execute(delete(identities).where(theirs))
+    rows = [
+        {"patient": patient, "outline_key": key, **asdict(identity)}
+        for key, identity in {**named, **later}.items()
+    ]
+    connection.execute(insert(identities), rows)

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 
 from pydicom import Dataset
 from pydicom.tag import Tag
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom.presentation import build_context
 
 from dicomnode.followup.orders import ENTRY_PATHS, STEP_DATE, Entry, day_in
@@ -23,7 +23,7 @@ from dicomnode.read.header import Patient
 from dicomnode.read.traits import PATIENT, Traits, first, patient_in, traits_of
 
 MOST_ANSWERS = 50_000
-SYNTAXES = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
+SYNTAXES: list[str | UID] = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
 _STUDY_ROOT_FIND = "1.2.840.10008.5.1.4.1.2.2.1"
 _WORKLIST_FIND = "1.2.840.10008.5.1.4.31"
 _PENDING = (0xFF00, 0xFF01)

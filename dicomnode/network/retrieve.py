@@ -1,9 +1,11 @@
 """Bring one series into the inbox, by C-MOVE, C-GET or WADO-RS."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from pydicom import Dataset, uid
 from pynetdicom import evt
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.presentation import build_context, build_role
 
 from dicomnode.network.association import Broken, Outgoing
@@ -79,7 +81,7 @@ def _follow(responses: Iterable[tuple[Dataset, Dataset | None]], ae_title: str) 
 
 
 def _keep(event: evt.Event, intake: Intake, peer_title: str) -> int:
-    request = event.request
+    request = cast(C_STORE, event.request)
     return intake.take(
         [event.encoded_dataset(include_meta=False)],
         sop_class=str(request.AffectedSOPClassUID).encode(),

@@ -23,7 +23,7 @@ def ask_for_missing(
     """Start a search for each new study's priors and each outline's images. Tell of any change."""
     if not settings.sources:
         return False
-    wanted, dropped = {}, False
+    wanted, dropped = dict[tuple[Sought, str], Search](), False
     for each in objects:
         if each.patient.id and each.study.uid:
             keys = [(Sought.PRIORS, each.study.uid)]

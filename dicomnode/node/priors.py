@@ -53,7 +53,7 @@ _log = logging.getLogger(__name__)
 def fetch(patient: int, archive: Archive, settings: Settings, workers: Workers) -> float | None:
     """Try each of a patient's pending searches. Return when to try again, if ever."""
     fetcher, times = _Fetcher(patient, archive, settings, workers), []
-    for search in archive.searches.of(patient) if settings.sources else ():
+    for search in archive.searches.of(patient):
         if search.state is SearchState.PENDING:
             times.append(fetcher.attempt(search))
     return min(filter(None, times), default=None)
@@ -67,14 +67,18 @@ class _Fetcher:
     workers: Workers
 
     def attempt(self, search: Search) -> float | None:
-        if (due_at := self._due_at(search)) > time.time():
-            return due_at
+        if not self.settings.sources:
+            cause = "any peer, as none has fetch in the settings"
+            self.archive.searches.fail(self.patient, search, cause, for_good=True)
+            return None
         look = self._images if search.sought is Sought.IMAGES else self._priors
         remarks, errors = set[str](), []
         for peer in self.settings.sources:
             try:
+                if (due_at := self._due_at(search)) > time.time():
+                    return due_at
                 remarks |= look(peer, search)
-            except (Broken, OSError) as error:
+            except Exception as error:  # whatever the cause, reports must not wait for ever
                 cause = str(error) if isinstance(error, Broken) else describe(error)
                 errors.append(f"{peer.name}: {cause}")
         if not errors:

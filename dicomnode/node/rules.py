@@ -23,7 +23,7 @@ def _dotted(found: object) -> object:
     """TOML reads an unquoted path as tables inside each other."""
     if not isinstance(found, Mapping):
         return found
-    flat = {}
+    flat: dict[object, object] = {}
     for key, value in found.items():
         inner = _dotted(value)
         flat |= (

@@ -56,7 +56,8 @@ def latest(series_uid: str, earlier: Sequence[Issued]) -> Issued | None:
 def predecessors(series_uid: str, earlier: Sequence[Issued]) -> list[Issued]:
     """Return what the next result in a series replaces: the last, or the last of each fork."""
     series = [each for each in earlier if each.series_uid == series_uid]
-    return series[-2:] if series and series[-1].fingerprint == FORKED else series[-1:]
+    unforked = [place for place, each in enumerate(series) if each.fingerprint != FORKED]
+    return series[max(unforked, default=0) :]
 
 
 def _place(report: Report) -> tuple[str, str, int]:

@@ -66,7 +66,8 @@ def lesions(sr):
 def test_a_worklist_entry_brings_the_prior_and_the_result_carries_its_order(tmp_path, send, way):
     small, large = ball("A", 5), ball("A", 8)
     prior, outlines = visit_of(0, small)
-    others = [*visit_of(0, small, PatientID="P2"), *visit_of(0, small, PatientID="P11")]
+    unneeded = [scan(0, like=prior), scan(0)]
+    unneeded += [*visit_of(0, small, PatientID="P2"), *visit_of(0, small, PatientID="P11")]
     follow_up = visit_of(1, large, AccessionNumber="")
     uid = follow_up[0].images[0].StudyInstanceUID
     entries = entry(StudyInstanceUID=uid), entry("US", PatientID="P2", AccessionNumber="ORDER8")
@@ -80,9 +81,7 @@ def test_a_worklist_entry_brings_the_prior_and_the_result_carries_its_order(tmp_
         Orthanc(tmp_path / "pacs", **extra) as pacs,
         worklist_server(tmp_path / "ris", *entries) as ris,
     ):
-        send(
-            pacs.dicom_port, prior, outlines, scan(0, like=prior), scan(0), others, options=options
-        )
+        send(pacs.dicom_port, prior, outlines, unneeded, options=options)
         peer = {"address": pacs.address, "fetch": "move", "commit": True, "tls": way == "tls"}
         if way == "web":
             peer = {"address": f"{pacs.url}/dicom-web", "fetch": "web"}
@@ -181,6 +180,7 @@ def test_an_absent_pacs_is_owned_up_to_and_made_good(tmp_path, pacs, send):
     with Node(tmp_path / "old", "--send-to", pacs.address) as old:
         send(old.port, first, second)
         old.wait_until_idle()
+    before = current_reports(pacs.instances("SR"))
     pacs.stop()
     with fetching(tmp_path / "fresh", pacs, "priors_wait = 1") as node:
         send(node.port, second)
@@ -194,3 +194,5 @@ def test_an_absent_pacs_is_owned_up_to_and_made_good(tmp_path, pacs, send):
     current = current_reports(every)[SECOND]
     assert "could not be looked for" not in conclusion(current)
     assert statements(current)[None][codes.RESPONSE] == codes.RESPONSES["PD"]
+    assert lesions(current) == lesions(before[SECOND])
+    assert current_reports(every)[BASELINE].SOPInstanceUID == before[BASELINE].SOPInstanceUID
