@@ -79,8 +79,8 @@ def soak(folder, *, patients, senders, kills, seed=0, database=None):
             for n in range(2 if database else 1)
         ]
         for node in nodes:
-            # Without its floor, the node meets the full disk in every kind of write.
-            node.environment |= {"DICOMNODE_DEAD_AFTER": "5", "DICOMNODE_MIN_FREE_MB": "0"}
+            if database:  # and with no floor, to meet the full disk in the middle of a write
+                node.environment |= {"DICOMNODE_DEAD_AFTER": "5", "DICOMNODE_DISK_FLOOR_MB": "0"}
             stack.enter_context(node)
         # Patients are let out a few for each kill, so that every kill finds work under way.
         allowed, folders = threading.Semaphore(senders), sorted(scans.iterdir())
