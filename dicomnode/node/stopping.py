@@ -18,9 +18,8 @@ def briefly(close: Callable[[], None]) -> None:
 
 def leave_threads_behind(status: int) -> None:
     """See that the process, which is about to exit, does so even if a job's thread is blocked."""
-    if any(
-        not each.daemon and each is not threading.main_thread() for each in threading.enumerate()
-    ):
+    # At exit, Python waits for the threads of a pool even where they are daemons.
+    if threading.active_count() > 1:
         sys.stdout.flush()
         timer = threading.Timer(_LAST_S, os._exit, [status])
         timer.daemon = True
