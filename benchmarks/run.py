@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmarks.console import console
 from benchmarks.history import history
 from benchmarks.main_job import main_job, receipt, start_up
 from benchmarks.matching import matching
@@ -24,6 +25,7 @@ BENCHMARKS = {
         start_up,
         scale,
         history,
+        console,
         matching,
         pictures,
         tables,

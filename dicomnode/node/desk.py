@@ -3,11 +3,15 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from dicomnode.followup.assessment import Assessment, Lesion, Report, Visit
 from dicomnode.followup.corrections import Correction, Verify, Withdraw
 from dicomnode.followup.issued import Issued, ResultKind
+from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.reconcile import reconcile
+from dicomnode.followup.scan import Scan
+from dicomnode.followup.sighting import Sighting
 from dicomnode.followup.twins import Candidate
 from dicomnode.node.chart import Chart
 from dicomnode.node.courses import State, export_rows
@@ -57,7 +61,7 @@ class Timeline:
 
 def timeline(tasks: Tasks, patient: int) -> Timeline | None:
     """Return a patient's reports by date, or None while an outline waits to be measured."""
-    chart, _ = tasks.chart(patient)
+    chart, catalogue = tasks.chart(patient)
     if chart is None:
         return None
     labels = {
@@ -67,7 +71,7 @@ def timeline(tasks: Tasks, patient: int) -> Timeline | None:
         for finding in each.findings
     }
     stops = sorted(
-        (_stop(chart, each) for each in chart.reports),
+        (_stop(chart, each, Matcher(catalogue.stack_of)) for each in chart.reports),
         key=lambda stop: str(stop.report.study.date or ""),
     )
     return Timeline([replace(each, visits=()) for each in chart.assessments], stops, labels)
@@ -119,7 +123,7 @@ def _state(
     return State.of(earlier), sr, report.review(Verify, sr.content)
 
 
-def _stop(chart: Chart, report: Report) -> Stop:
+def _stop(chart: Chart, report: Report, matcher: Matcher) -> Stop:
     visit = report.visit
     stated = (s for one in chart.assessments for s in one.studies)
     patient = next((s.patient for s in stated if s.study_uid == report.study.uid), None)
@@ -138,7 +142,7 @@ def _stop(chart: Chart, report: Report) -> Stop:
         *_state(report, chart.issued_for(report)),
         keys,
         frozenset(lesion.number for each in report.before[-1:] for lesion in each.lesions),
-        list(_pieces(chart, visit)) if visit else [],
+        list(_pieces(chart, visit, matcher)) if visit else [],
     )
 
 
@@ -146,15 +150,19 @@ def _without_voxels(lesion: Lesion) -> Lesion:
     return replace(lesion, outline=lesion.outline and replace(lesion.outline, regions=()))
 
 
-def _pieces(chart: Chart, visit: Visit) -> Iterator[Piece]:
-    outlined = {e.name: e.outline for e in visit.lesions if e.outline and e.outline.regions}
-    if all(len(outline.parts) < 2 for outline in outlined.values()):
-        yield from (Piece(o.keys[0], n, o.measures.volume_mm3, n) for n, o in outlined.items())
-        return
-    # A lesion's outline no longer tells its fragments apart, so they are found again.
-    owners = {key: name for name, outline in outlined.items() for key in outline.keys}
-    objects = [each for each in chart.objects if each.scan in visit.scans and not each.failure]
-    for each in reconcile(objects).sightings:
-        key, volume_mm3 = each.outline.keys[0], each.outline.measures.volume_mm3
-        if key in owners and each.outline.regions:
-            yield Piece(key, each.description.name, volume_mm3, owners[key])
+def _pieces(chart: Chart, visit: Visit, matcher: Matcher) -> Iterator[Piece]:
+    @cache
+    def sightings(scan: Scan) -> Sequence[Sighting]:
+        objects = [each for each in chart.objects if each.scan == scan and not each.failure]
+        return reconcile(objects, matcher).sightings
+
+    for lesion in visit.lesions:
+        outline = lesion.outline
+        if outline and len(outline.parts) > 1:
+            # A lesion's outline no longer tells its fragments apart, so they are found again.
+            for each in sightings(lesion.scan):
+                key, volume_mm3 = each.outline.keys[0], each.outline.measures.volume_mm3
+                if key in outline.keys and each.outline.regions:
+                    yield Piece(key, each.description.name, volume_mm3, lesion.name)
+        elif outline and outline.regions:
+            yield Piece(outline.keys[0], lesion.name, outline.measures.volume_mm3, lesion.name)

@@ -46,9 +46,11 @@ def objection(tasks: Tasks, patient: int, correction: Correction) -> str | None:
     corrected = chart_of(patient, tasks.archive, tasks.settings, catalogue, correction)
     if corrected is None:
         return _MEASURING
-    if _substance(corrected) == _substance(chart):
-        return f"That would change nothing. {_WHY_NOTHING.get(type(said), 'It is so already.')}"
-    return None
+    if _substance(corrected) != _substance(chart):
+        return None
+    if not is_identity and any(each.held for each in chart.assessments):
+        return "This patient is held. Settle who they are first."
+    return f"That would change nothing. {_WHY_NOTHING.get(type(said), 'It is so already.')}"
 
 
 def _unknown(chart: Chart, said: say.Statement) -> str | None:

@@ -1,0 +1,125 @@
+"""The console's pages with 10,000 patients on record, against the same pages with 100."""
+
+import random
+import statistics
+import time
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import insert, select
+
+from benchmarks.timing import Cost, Row
+from dicomnode.archive import tables
+from dicomnode.archive.archive import Archive
+from dicomnode.archive.cohort import Bar
+from dicomnode.read.header import Patient
+from tests.browser import Client
+from tests.followup.cases import ball, visit_of
+from tests.nodes import Node
+from tests.peers import storescu
+from tests.synthetic import write
+
+MANY, FEW = 10_000, 100
+_FAMILIES = ("Ahmed", "Berg", "Chen", "Diaz", "Eze", "Fox", "Garcia", "Haas", "Ito", "Jones")
+_PAGES = {
+    "overview": lambda client: client.get("/"),
+    "patients": lambda client: client.get("/patients"),
+    "search by ID": lambda client: client.submit("/patients", {"text": "MRN-00042"}),
+    "search by a common name": lambda client: client.submit("/patients", {"text": "chen"}),
+    "timeline": lambda client: client.get("/patients/1"),
+    "cohort": lambda client: client.get("/cohort"),
+    "audit log": lambda client: client.get("/audit"),
+}
+
+
+def console(_, rounds):
+    """A page may take twice as long with a hundred times the patients: a ratio of 0.5."""
+    with (
+        TemporaryDirectory() as folder,
+        Node(Path(folder, "many")) as many,
+        Node(Path(folder, "few")) as few,
+    ):
+        visits = (visit_of(n, ball("A", 8 + n), ball("B", 10)) for n in range(3))
+        files = write(Path(folder, "in"), *visits)
+        for node, patients in ((many, MANY), (few, FEW)):
+            storescu(node.port, [files])
+            node.wait_until_idle()
+            populate(node.data, patients)
+        clients = Client(many.console_port), Client(few.console_port)
+        for name, load in _PAGES.items():
+            times = [[_seconds(load, each) for each in clients] for _ in range(15 * rounds)]
+            large, small = (Cost(statistics.median(each)) for each in zip(*times, strict=True))
+            yield Row(f"Console, {name}, {MANY:,} patients", large, f"{FEW} patients", small, 0.5)
+
+
+def populate(data, patients):
+    """Copy the rows of a node's one patient. Of the copies, 1 % are held and 1 % have failed."""
+    archive, chance = Archive(data), random.Random(0)
+    with closing(archive.database) as database:
+        (listed,), (sheets,) = archive.cohort.latest(1), archive.cohort.sheets(range(1, 2))
+        copies = {n: f"MRN-{n:05}" for n in range(2, patients + 1)}
+        with database.writing() as connection:
+            for table, rows in _copies(connection, copies).items():
+                connection.execute(insert(table), rows)
+        for number, patient_id in copies.items():
+            percent = round(100 * chance.lognormvariate(-0.3, 0.7)) - 100
+            response = "PD" if percent > 55 else "PR" if percent < -36 else "SD"
+            course = replace(
+                listed.course,
+                patient=Patient(patient_id, name=f"{chance.choice(_FAMILIES)}^Alex"),
+                bars=dict.fromkeys(listed.course.bars, Bar(percent, response)),
+            )
+            archive.cohort.save(number, [(course, sheets)])
+
+
+def _copies(connection, copies):
+    def copied(table, unique, changes, *only):
+        originals = connection.execute(select(table).where(*only)).mappings().all()
+        return [
+            {name: value for name, value in row.items() if name != "id"}
+            | {name: f"{row[name]}.{n}" for name in unique}
+            | changes(n)
+            for n in copies
+            for row in originals
+        ]
+
+    return {
+        tables.patients: [
+            {"id": n, "patient_id": name, "held": None if n % 100 else "Two birth dates."}
+            for n, name in copies.items()
+        ],
+        tables.studies: copied(tables.studies, ["uid"], lambda n: {"patient_id": copies[n]}),
+        # No page reads the rows of images, and 700,000 of them would take minutes to write.
+        tables.objects: copied(
+            tables.objects, ["digest"], lambda _: {}, ~tables.objects.c.is_image
+        ),
+        tables.outlines: copied(
+            tables.outlines,
+            ["digest"],
+            lambda n: {"patient": n, "failure": None if n % 100 != 50 else "Pixel Data is short."},
+        ),
+        tables.results: copied(tables.results, ["uid", "series_uid"], lambda n: {"patient": n}),
+        tables.deliveries: [
+            {"result": n, "destination": "PACS", "state": "stored"}
+            for n in range(1, 6 * len(copies))
+        ],
+        tables.audit: [
+            {
+                "at": time.time(),
+                "who": "reader",
+                "action": "viewed",
+                "patient_id": name,
+                "detail": "",
+            }
+            for name in [*copies.values()] * 10
+        ],
+    }
+
+
+def _seconds(load, client):
+    started = time.perf_counter()
+    answer = load(client)
+    assert answer.status == 200, answer.text
+    return time.perf_counter() - started

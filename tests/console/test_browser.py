@@ -1,0 +1,120 @@
+"""What a reader does in Chromium reaches Orthanc as a revision."""
+
+import pytest
+
+from sr_templates import codes
+from tests.browser import browsing
+from tests.followup.cases import UIDS, ball, mm3, visit_of
+from tests.nodes import conclusion, statements
+
+
+@pytest.fixture(scope="module")
+def page(site):
+    with browsing(site.node) as opened:
+        yield opened
+
+
+def sign(form, button, who="Dr Lee", why="Seen on the images"):
+    form.get_by_label("Your name").fill(who)
+    form.get_by_label("Reason").fill(why)
+    form.get_by_role("button", name=button, exact=True).click()
+
+
+def volumes(sr):
+    return {name: each[codes.VOLUME] for name, each in statements(sr).items() if name}
+
+
+def test_a_relink_revises_this_visit_and_the_next_and_can_be_undone(site, page):
+    small, large = ball("A", 6, tracking_uid=UIDS["B"]), ball("B", 12, tracking_uid=UIDS["A"])
+    site.admit("SWAPPED", [ball("A", 6), ball("B", 12)], [small, large], [small, large])
+    assert "progressive disease" not in conclusion(site.reports("SWAPPED")[0])
+    assert volumes(site.reports("SWAPPED")[1]) == {"A": mm3(large), "B": mm3(small)}
+
+    page.goto("/")
+    page.get_by_label("Patient ID or name").fill("swap")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="SWAPPED").click()
+    page.get_by_role("link", name="2026-04-06").click()
+    page.get_by_role("link", name="Relink an outline").click()
+    page.get_by_label("Outline at this visit").select_option(label=f"B, {mm3(small):.0f} mm³")
+    page.get_by_label("Earlier lesion").select_option(label="A")
+    sign(page, "Save")
+    assert "Seen on the images" in page.locator(".corrections").inner_text()
+    _, *later = site.reports("SWAPPED")
+    assert [sr.InstanceNumber for sr in later] == [2, 2]
+    assert [volumes(sr) for sr in later] == [{"A": mm3(small), "B": mm3(large)}] * 2
+
+    page.get_by_text("Undo", exact=True).click()
+    sign(page.locator(".corrections"), "Undo this correction", "Dr Roy")
+    page.get_by_text("Undone by Dr Roy").wait_for()
+    undone = site.reports("SWAPPED")[2]
+    assert (undone.InstanceNumber, volumes(undone)["A"]) == (3, mm3(large))
+
+
+def test_a_held_patient_is_reported_once_settled(site, page):
+    site.admit("TYPO", [ball("A", 6)])
+    site.receive(visit_of(1, ball("A", 12), PatientID="TYPO", PatientBirthDate="19600110"))
+    assert len(site.reports("TYPO")) == 1
+
+    page.goto("/")
+    page.get_by_role("row").filter(has_text="birth dates").get_by_text("Patient TYPO").click()
+    page.get_by_label("CT of 2026-01-05").check()
+    page.get_by_label("one person, and are compared").check()
+    sign(page, "Settle")
+    assert "Choose all the studies" in page.get_by_role("alert").inner_text()
+    page.get_by_label("CT of 2026-04-06").check()
+    page.get_by_role("button", name="Settle").click()
+    page.get_by_role("heading", name="Progressive disease").wait_for()
+    baseline, follow_up = site.reports("TYPO")
+    assert baseline.InstanceNumber == 2
+    assert "progressive disease" in conclusion(follow_up)
+    page.goto("/")
+    assert not page.get_by_text("Patient TYPO").count()
+
+
+def test_verifying_sends_a_verified_sr_and_withdrawing_a_rejection_note(site, page):
+    page.goto(site.admit("SIGNED", [ball("A", 6)], [ball("A", 12)]))
+    page.get_by_role("link", name="Verify").click()
+    sign(page, "Verify")
+    assert "Verified by Dr Lee" in page.locator(".state").inner_text()
+    baseline, verified = site.reports("SIGNED")
+    assert (baseline.VerificationFlag, verified.VerificationFlag) == ("UNVERIFIED", "VERIFIED")
+    assert verified.InstanceNumber == 2
+    assert "Dr Lee" in str(verified.VerifyingObserverSequence[0].VerifyingObserverName)
+
+    page.get_by_role("link", name="Withdraw").click()
+    sign(page, "Withdraw", why="Wrong series")
+    page.get_by_text("Do not use this report").wait_for()
+    site.node.wait_until_idle()
+    (note,) = (each for each in site.pacs.instances("KO") if each.PatientID == "SIGNED")
+    assert verified.SOPInstanceUID in {e.value for e in note.iterall() if e.VR == "UI"}
+
+
+def test_a_report_that_changed_while_it_was_read_is_not_verified(site, page):
+    site.receive(visit_of(1, ball("A", 12), PatientID="LATE"))
+    page.goto(f"/patients/{site.client.number_of('LATE')}")
+    page.get_by_role("link", name="Verify").click()
+    page.get_by_label("Reason").wait_for()
+    site.receive(visit_of(0, ball("A", 6), PatientID="LATE"))
+    sign(page, "Verify")
+    assert "has changed since you opened it" in page.get_by_role("alert").inner_text()
+    assert page.get_by_role("heading", name="Progressive disease").is_visible()
+    assert {sr.VerificationFlag for sr in site.reports("LATE")} == {"UNVERIFIED"}
+
+
+def test_markup_in_names_labels_and_reasons_stays_text(site, page):
+    markup = '"><i id=x>#strong[y]'
+    visits = ([ball("A", radius, label=markup)] for radius in (6, 12))
+    address = site.admit(f"M{markup}", *visits, PatientName=markup)
+    page.goto(address)
+    page.get_by_role("link", name="Mark absent").click()
+    sign(page, "Save", markup, markup)
+    page.locator(".corrections").wait_for()
+    form = page.get_by_role("link", name="Choose target").get_attribute("href")
+    for path in ("/", "/patients", "/cohort", "/audit", form, address):
+        page.goto(path)
+        assert markup in page.locator("main").inner_text()
+        assert not page.locator("#x").count()
+    picture = page.locator("figure img")
+    picture.scroll_into_view_if_needed()
+    assert picture.evaluate("image => image.decode().then(() => image.naturalWidth)")

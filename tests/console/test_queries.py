@@ -1,0 +1,107 @@
+"""Search, the waterfall and accounts give the same answers on SQLite and on PostgreSQL."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dicomnode.archive import overview
+from dicomnode.archive.accounts import AccountError, Accounts, Role, User
+from dicomnode.archive.audit import Audit
+from dicomnode.archive.cohort import Bar, Cohort, Course
+from dicomnode.archive.database import Database
+from dicomnode.archive.index import patient_number
+from dicomnode.archive.jobs import Job, JobKind, Jobs
+from dicomnode.archive.patients import Patients
+from dicomnode.archive.retries import retry
+from dicomnode.console.waterfall import MOST_BARS, Waterfall
+from dicomnode.read.header import Patient
+from tests.postgres import Postgres
+
+PEOPLE = {
+    "LIDC-0001": ("Müller^José", 40),
+    "LIDC-0012": ("Muller^Ann", -50),
+    "7%": ("山田^太郎", -50),
+}
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def place(request, tmp_path_factory):
+    if request.param == "sqlite":
+        yield tmp_path_factory.mktemp("tables") / "archive.sqlite"
+    else:
+        with Postgres() as server:
+            yield server.new_database()
+
+
+@pytest.fixture(scope="module")
+def database(place):
+    database = Database(place)
+    database.migrate()
+    for patient_id, (name, percent) in PEOPLE.items():
+        with database.writing() as connection:
+            number = patient_number(connection, patient_id)
+        bars = {"volume": Bar(percent, "PD" if percent > 0 else "PR")}
+        for stated in ("Former^Name", name):
+            Cohort(database).save(
+                number, [(Course(Patient(patient_id, name=stated), bars=bars), {})]
+            )
+    yield database
+    database.close()
+
+
+def ids(listed):
+    return [each.course.patient.id for each in listed]
+
+
+def test_search_finds_the_beginnings_of_words_without_case_or_accents(database):
+    for text, found in {
+        "mull": ["LIDC-0001", "LIDC-0012"],
+        "jose MÜLLER": ["LIDC-0001"],
+        "lidc-001": ["LIDC-0012"],
+        "太": ["7%"],
+        "%": [],
+        "former": [],
+        "ann jose": [],
+    }.items():
+        assert ids(Cohort(database).search(text, 10)) == found, text
+
+
+def test_the_tally_and_the_ranking_agree(database):
+    cohort = Cohort(database)
+    assert cohort.tally("volume") == [(40, "PD", 1), (-50, "PR", 2)]
+    assert ids(cohort.ranked("volume", 10)) == list(PEOPLE) == ids(cohort.latest(10))[::-1]
+    assert len(cohort.sheets(range(1, cohort.last_patient() + 1))) == 3
+
+
+def test_a_failing_job_is_listed_and_a_retry_makes_it_due(database):
+    jobs = Jobs(database)
+    for _ in range(8):
+        jobs.fail(Job(JobKind.ASSESS, "1"), "No space left on device")
+    (failing,) = overview.concerns(database, 10)
+    assert (failing.state, failing.subject) == ("retrying", "Patient LIDC-0001")
+    backing_off = jobs.next_due()
+    assert retry(database, failing.retry)
+    assert jobs.next_due() < backing_off
+    assert not any(retry(database, each) for each in ("", "measure:x", "deliver:x", "x:1"))
+    assert overview.arrivals(database, 10) == Patients(database).sent(1) == []
+
+
+def test_a_session_is_its_users_alone(database):
+    accounts, user = Accounts(database), User("Ann O'Neil", Role.READER)
+    accounts.add(user, "long enough")
+    with pytest.raises(AccountError, match="already"):
+        accounts.add(user, "another one")
+    assert accounts.log_in(user.name, "another one") is accounts.log_in("Bo", "") is None
+    assert accounts.user_of(accounts.log_in(user.name, "long enough")) == user
+    assert accounts.user_of("") is None
+    Audit(database).add(user.name, "searched", "7%", "a\0b")
+    assert [each.who for each in Audit(database).events(5, None, "7%")] == [user.name]
+
+
+@given(st.dictionaries(st.integers(-100, 900), st.integers(1, 50), min_size=1))
+def test_a_waterfall_keeps_its_order_and_both_its_ends(counts):
+    tally = [(percent, "SD", counts[percent]) for percent in sorted(counts, reverse=True)]
+    every = [percent for percent, _, count in tally for _ in range(count)]
+    shown = [percent for percent, _ in Waterfall.of(tally).bars]
+    assert (len(shown), shown[0], shown[-1]) == (min(len(every), MOST_BARS), every[0], every[-1])
+    assert shown == (every if len(every) <= MOST_BARS else sorted(shown, reverse=True))
