@@ -22,7 +22,12 @@ def identify(tracks: Sequence[Track], issued: Mapping[str, Identity]) -> dict[Tr
     producer's UID, so that a late prior does not rename the lesions of a report in PACS.
     """
     ranks = {key: rank for rank, key in enumerate(issued)}
-    owners = {uid: track for track in reversed(tracks) for uid in _tracking_uids(track)}
+    # A UID belongs to the lesion that had it first, even if a person links it elsewhere later.
+    owners = dict[str, Track]()
+    seen = ((index, track) for track in tracks for index in track.sightings)
+    for index, track in sorted(seen, key=lambda pair: pair[0]):
+        for uid in track.sightings[index].tracking_uids:
+            owners.setdefault(uid, track)
     claims = sorted(
         (ranks[key], place, key)
         for place, track in enumerate(tracks)
@@ -64,7 +69,3 @@ def unique_names(names: Iterable[str]) -> list[str]:
             chosen = f"{name} ({counts[name]})"
         unique[chosen] = None
     return list(unique)
-
-
-def _tracking_uids(track: Track) -> list[str]:
-    return [uid for sighting in track.sightings.values() for uid in sighting.tracking_uids]

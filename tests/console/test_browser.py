@@ -40,8 +40,8 @@ def test_a_relink_revises_this_visit_and_the_next_and_can_be_undone(site, page):
     page.get_by_label("Earlier lesion").select_option(label="A")
     sign(page, "Save")
     assert "Seen on the images" in page.locator(".corrections").inner_text()
-    _, *later = site.reports("SWAPPED")
-    assert [sr.InstanceNumber for sr in later] == [2, 2]
+    baseline, *later = site.reports("SWAPPED")
+    assert [sr.InstanceNumber for sr in (baseline, *later)] == [1, 2, 2]
     assert [volumes(sr) for sr in later] == [{"A": mm3(small), "B": mm3(large)}] * 2
 
     page.get_by_text("Undo", exact=True).click()

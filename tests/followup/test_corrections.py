@@ -57,6 +57,7 @@ def test_a_relink_undoes_swapped_uids_at_this_visit_and_the_next(tmp_path):
     chart = Chart.of(tmp_path, baseline, visit_of(1, *swapped), visit_of(2, *swapped))
     assert chart.visits()[1].lesions[0].verdict.trend.category == "PD"
     _, corrected, later = chart.visits(say.Relink(chart.key(1, "B"), chart.key(0, "A")))
+    assert {each.name: each.tracking_uid for each in later.lesions} == {n: UIDS[n] for n in "AB"}
     assert volumes(corrected) == volumes(later) == {"A": mm3(swapped[0]), "B": mm3(swapped[1])}
     assert (
         notes(corrected, "corrected")
