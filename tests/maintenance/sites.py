@@ -63,6 +63,7 @@ class Site:
         self.receive(*objects)
         self.tasks.index(self.archive.files.arrivals(10_000))
         jobs = self.archive.jobs
+        jobs.recover()
         while due := jobs.claim():
             for job in due:
                 jobs.begin(job)
