@@ -35,7 +35,8 @@ class Row:
         ratio = self.peer.seconds / self.ours.seconds
         missed = " (missed)" if self.target and ratio < self.target else ""
         target = f"{self.target:g}x{missed}" if self.target else ""
-        return f"| {self.work} | {self.ours} | {self.peer_name}: {self.peer} | {ratio:.3g}x | {target} |"
+        cells = self.work, self.ours, f"{self.peer_name}: {self.peer}", f"{ratio:.3g}x", target
+        return f"| {' | '.join(map(str, cells))} |"
 
 
 def run(command, **options):
