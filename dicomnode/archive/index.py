@@ -23,10 +23,14 @@ _WATCHED_IMAGES = 16
 
 @dataclass(frozen=True, slots=True)
 class Indexed:
-    """The digests that were new, and those of them whose UID was on record with other content."""
+    """The digests that were new, and those of them whose UID was on record with other content.
+
+    The node's own results that were `returned` to it are not indexed.
+    """
 
     new: tuple[str, ...]
     conflicting: tuple[str, ...]
+    returned: tuple[str, ...]
 
 
 def patient_number(connection: Connection, patient_id: str) -> int:
@@ -71,7 +75,7 @@ class Index:
                 rows = [_row(digest, header, now) for digest, header in new.items()]
                 connection.execute(insert(objects), rows)
                 _note_arrivals(connection, new, now)
-        return Indexed(tuple(new), tuple(conflicting))
+        return Indexed(tuple(new), tuple(conflicting), tuple(headers.keys() - here - new.keys()))
 
     def header(self, digest: str) -> Header:
         """Return the header of an object."""

@@ -79,7 +79,7 @@ def overview(database: Database) -> Overview:
 
     counts = [
         *map(count, (objects, patients, results)),
-        count(jobs).where(jobs.c.kind != JobKind.POLL),  # which never ends
+        count(jobs).where(jobs.c.kind.not_in([JobKind.POLL, JobKind.RETAIN])),  # which never end
         count(deliveries).where(_UNDELIVERED),
     ]
     with database.reading() as connection:

@@ -55,9 +55,12 @@ class Tasks:
         headers = {
             d: Header(p, problem=problem) if problem else read_arrival(p) for d, p in paths.items()
         }
+        # Another node may have indexed and discarded one meanwhile.
+        headers = {d: h for d, h in headers.items() if not h.problem or h.path.exists()}
         note_titles(self.archive, self.settings, headers)
         indexed = self.archive.index.add(headers)
         files.dismiss(digests)
+        files.discard(indexed.returned)
         for digest in indexed.conflicting:
             _log.warning(
                 "Object %s has the UID of another, with other content. Both are kept.", digest

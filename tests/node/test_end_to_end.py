@@ -97,6 +97,8 @@ def test_repeats_and_its_own_results_coming_back_send_nothing(node, orthanc, bra
     storescu(node.port, brains)
     node.wait_until_idle()
     assert node.state() == before
+    kept = node.data / "objects"
+    wait_until(lambda: len(list(kept.rglob("*.dcm"))) == len(brains), what="the copies to go")
     assert orthanc.count() == before.results == 8
 
 
