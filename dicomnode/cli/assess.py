@@ -18,6 +18,7 @@ from dicomnode.cli.table_options import (
     spelling_from,
 )
 from dicomnode.cli.terminal import progress
+from dicomnode.loading import loading
 
 if TYPE_CHECKING:
     from dicomnode.core.profile import Profile
@@ -115,7 +116,8 @@ def _from_table(path: Path, profile: "Profile", spelling: "Spelling") -> _Outcom
 def _from_images(
     paths: list[Path], profile: "Profile", issuer: str, out: Path | None, pictures: bool
 ) -> _Outcome:
-    from dicomnode.followup.folders import assess_paths
+    with loading():
+        from dicomnode.followup.folders import assess_paths
 
     assessed = assess_paths(paths, profile, issuer, progress)
     assessments = assessed.assessments
@@ -127,7 +129,8 @@ def _from_images(
     ]
     outcome.failed += problems_in(assessed.contents)
     if out:
-        from dicomnode.results.folder import write_results
+        with loading():
+            from dicomnode.results.folder import write_results
 
         writing = progress(assessments, "Writing")
         for made in write_results(out, writing, assessed.stack_of, pictures=pictures):

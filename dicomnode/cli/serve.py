@@ -12,6 +12,7 @@ from dicomnode.cli.options import (
     settings_from,
 )
 from dicomnode.cli.output import fail
+from dicomnode.loading import loading
 
 
 def serve(
@@ -62,9 +63,13 @@ def serve(
         roles=role,
         console_port=console_port,
     )
-    from dicomnode.console.server import serving
-    from dicomnode.node.logs import log_to_stderr
-    from dicomnode.node.node import Node, StartError
+    from dicomnode.node.forks import fork_server
+
+    fork_server()
+    with loading():
+        from dicomnode.console.server import serving
+        from dicomnode.node.logs import log_to_stderr
+        from dicomnode.node.node import Node, StartError
 
     log_to_stderr()
     log, stop = logging.getLogger("dicomnode"), threading.Event()

@@ -13,6 +13,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
+from dicomnode.node.forks import fork_server
 from dicomnode.node.logs import DescribedError, describe, log_to_stderr
 from dicomnode.node.settings import Settings
 from dicomnode.node.tasks import Tasks
@@ -31,9 +32,7 @@ class _Issued:
 
 class _Worker:
     def __init__(self, settings: Settings, niceness: int) -> None:
-        # A plain fork would inherit the listening socket, and hold the port after a kill.
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload([__name__])
+        context = fork_server()
         self._pipe, theirs = context.Pipe()
         level = logging.getLogger("dicomnode").level
         self._process = context.Process(

@@ -11,8 +11,9 @@ from dicomnode.archive.jobs import Job, JobKind
 
 # By default DBOS derives this from the code, and then strands the jobs of other versions.
 _APPLICATION_VERSION = "1"
-_POLL_S = 0.5
-_WAKE_AFTER_S = (0.01, 0.06)
+# A node wakes its own queues. Only what other nodes put on them has to be polled for.
+_POLL_S, _SHARED_POLL_S = 2.0, 0.5
+_WAKE_AFTER_S = (0.01, 0.06, 0.3)
 _FORGET_AT_ONCE = 500
 
 _perform: Callable[[Job], None]
@@ -73,7 +74,7 @@ class Workflows:
                 kind.value,
                 worker_concurrency=most,
                 partition_concurrency=1,
-                polling_interval_sec=_POLL_S,
+                polling_interval_sec=_SHARED_POLL_S if isinstance(place, str) else _POLL_S,
                 on_conflict="always_update",
             )
             for kind, most in concurrency.items()
