@@ -342,4 +342,4 @@ def test_a_localiser_that_the_outlines_list_is_not_a_missing_slice(kind):
         ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"],
     )
     ct.images.extend(localiser.images)
-    assert notes(visit_of(ct, drawn(kind, ct, [5, 6]))) == ""
+    assert notes(visit_of(ct, drawn(kind, ct, [5, 6, 7]))) == ""
