@@ -4,10 +4,15 @@ import argparse
 import subprocess
 import time
 from contextlib import ExitStack
+from datetime import date
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psycopg
+
 from benchmarks.timing import Cost, Row, best_of
+from dicomnode.demo.phantom import Grid, Lesion, Pose, Scan, write_visit
 from tests.nodes import Node
 from tests.peers import Orthanc, storescu, wait_until
 from tests.postgres import Postgres
@@ -17,9 +22,24 @@ from tests.soak import soak, write_patients
 def two_workers(case, rounds):
     """Work off a queue of patients with one worker process on each of one and two nodes."""
     with TemporaryDirectory() as folder, Postgres() as postgres:
-        scans = write_patients(Path(folder, "scans"), 60, seed=1)
-        two, one = best_of(rounds, *(lambda n=n: _drain(scans, postgres, n) for n in (2, 1)))
-    yield Row("60 queued patients, two workers", two, "one worker", one, 1.6)
+        queues = {
+            "20 chest CT patients, linked by registration": _write_chests(Path(folder, "ct"), 20),
+            "60 tiny patients": write_patients(Path(folder, "tiny"), 60, seed=1),
+        }
+        for name, scans in queues.items():
+            two, one = best_of(rounds, *(partial(_drain, scans, postgres, n) for n in (2, 1)))
+            yield Row(f"A queue of {name}, two workers", two, "one worker", one, 1.6)
+
+
+def _write_chests(folder, count):
+    grid = Grid(matrix=192, pixel_mm=1.9, slices=60, step_mm=3.5)
+    places = [(-70, -15, 60), (80, 30, 30), (-62, 0, -60), (-88, 28, 15), (66, -18, 70)]
+    lesions = [Lesion(f"Lesion {n}", place, (7 + 2 * n,) * 3) for n, place in enumerate(places)]
+    for number in range(count):
+        for month, pose in ((1, Pose()), (4, Pose((2, -1, 3), (9, -6, 12), 10))):
+            scan = Scan(f"CHEST-{number}", date(2026, month, 5), grid, pose)
+            write_visit(folder / f"{number}-{month}", scan, lesions)
+    return folder
 
 
 def _drain(scans, postgres, count):
@@ -35,10 +55,15 @@ def _drain(scans, postgres, count):
         for each in workers:
             stack.enter_context(each)
         # Timed from when all have started, and scaled to the whole queue.
-        started, done = time.perf_counter(), listener.state().results
-        while listener.state().jobs:
-            time.sleep(0.25)
-        seconds, results = time.perf_counter() - started, listener.state().results
+        watcher = stack.enter_context(psycopg.connect(shared["database"], autocommit=True))
+
+        def count_of(table):
+            return watcher.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+        started, done = time.perf_counter(), count_of("results")
+        while count_of("jobs"):
+            time.sleep(0.1)
+        seconds, results = time.perf_counter() - started, count_of("results")
         return Cost(seconds * results / (results - done))
 
 
