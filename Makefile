@@ -26,7 +26,7 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed-benchmark peers
+benchmark: .venv/installed-test peers
 	$(BIN)/python -m benchmarks.run
 
 peers:

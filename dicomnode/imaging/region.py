@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from dicomnode.imaging.grid import Floats, Lattice, Point, Slabs, as_point
+from dicomnode.imaging.grid import Floats, Grid, Lattice, Point, Slabs, as_point
 
 Pixels = NDArray[np.uint8]
 
@@ -65,6 +65,17 @@ class Region:
     lattice: Lattice
     sections: tuple[Section, ...]
     full: int = 1
+
+    @classmethod
+    def on_grid(cls, grid: Grid, voxels: Pixels, full: int = 1) -> "Region":
+        """Make a region of an array of (slice, row, column) that fills a grid."""
+        slabs = grid.slabs
+        sections = (
+            Section(patch, float(slabs.below_mm[index]), float(slabs.above_mm[index]))
+            for index, origin_mm in enumerate(grid.origins_mm)
+            if (patch := Patch.crop(voxels[index], origin_mm, grid.lattice))
+        )
+        return cls(grid.lattice, tuple(sections), full)
 
     @cached_property
     def volume_mm3(self) -> float:

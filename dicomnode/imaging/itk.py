@@ -1,0 +1,66 @@
+"""Carry volumes and regions to and from SimpleITK images, whose space is LPS like ours."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from dicomnode.imaging.grid import Grid, Lattice, Point, as_point
+from dicomnode.imaging.placing import corner_on_grid
+from dicomnode.imaging.region import Region
+from dicomnode.imaging.volume import Volume
+
+
+def point_of(coordinates_mm: Sequence[float]) -> Point:
+    """Return a point. One on a 2D image may have two coordinates."""
+    if len(coordinates_mm) not in (2, 3) or not all(map(math.isfinite, coordinates_mm)):
+        raise ValueError(f"A point needs three finite coordinates, not {coordinates_mm}.")
+    return as_point([*coordinates_mm, 0.0][:3])
+
+
+def volume_of_image(image: sitk.Image, modality: str) -> Volume:
+    """Return a view of an image's values. A 2D image is one slice, 1 mm thick."""
+    grid, order = _grid_of(image)
+    # A view does not keep its image alive, so it is taken anew for each slice.
+    return Volume(grid, modality, lambda index: _slices(image)[::order][index].astype(np.float32))
+
+
+def image_of_region(region: Region, like: sitk.Image) -> sitk.Image:
+    """Draw a region that lies on an image's grid: as bytes if it is binary, else as fractions."""
+    grid, order = _grid_of(like)
+    is_binary = region.full == 1
+    drawn = sitk.Image(like.GetSize(), sitk.sitkUInt8 if is_binary else sitk.sitkFloat32)
+    for section in region.sections:
+        index, row, column = corner_on_grid(section, grid)
+        pixels = section.patch.pixels
+        patch = pixels if is_binary else pixels / np.float32(region.full)
+        at = column, row, range(len(grid))[::order][index]
+        piece = sitk.GetImageFromArray(patch[None] if like.GetDimension() == 3 else patch)
+        spans = zip(at, piece.GetSize(), strict=False)
+        drawn[tuple(slice(start, start + size) for start, size in spans)] = piece
+    drawn.CopyInformation(like)
+    return drawn
+
+
+def _slices(image: sitk.Image) -> NDArray[Any]:
+    values: NDArray[Any] = sitk.GetArrayViewFromImage(image)
+    return values.reshape(-1, *values.shape[-2:])
+
+
+def _grid_of(image: sitk.Image) -> tuple[Grid, int]:
+    """Return the grid, and -1 where the image's slices run against its normal, else 1."""
+    dimension = image.GetDimension()
+    if dimension > 3 or image.GetNumberOfComponentsPerPixel() != 1:
+        raise ValueError("The image must have two or three dimensions, and one value a voxel.")
+    steps = np.eye(3)
+    direction = np.reshape(image.GetDirection(), (dimension, dimension))
+    steps[:dimension, :dimension] = (direction * image.GetSpacing()).T
+    columns, rows, slices = [*image.GetSize(), 1][:3]
+    lattice = Lattice(as_point(steps[1]), as_point(steps[0]))
+    rise_mm = float(steps[2] @ lattice.normal)
+    order = 1 if rise_mm > 0 else -1
+    origins = np.arange(slices)[::order, None] * steps[2] + point_of(image.GetOrigin())
+    return Grid(lattice, rows, columns, origins, abs(rise_mm)), order

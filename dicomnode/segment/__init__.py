@@ -1,0 +1,42 @@
+"""Outline lesions: a lung nodule on CT from a point, a tumour on contrast MR from a box.
+
+The two functions here take and give SimpleITK images, and points in LPS millimetres.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dicomnode.segment.errors import NotAssessedError
+
+if TYPE_CHECKING:
+    from SimpleITK import Image
+
+__all__ = ["NotAssessedError", "nodule", "partial_volume"]
+
+
+def nodule(image: "Image", seed_mm: Sequence[float]) -> "Image":
+    """Return the binary mask, on the grid of a CT in Hounsfield units, of the nodule at a point.
+
+    Raises `NotAssessedError`, with the reason, where the method cannot be trusted.
+    """
+    from dicomnode.imaging.itk import image_of_region, point_of, volume_of_image
+    from dicomnode.segment.lung.outline import outline_nodule
+
+    return image_of_region(outline_nodule(volume_of_image(image, "CT"), point_of(seed_mm)), image)
+
+
+def partial_volume(
+    image: "Image", corner_mm: Sequence[float], opposite_corner_mm: Sequence[float]
+) -> "Image":
+    """Return each voxel's share of tumour, from 0 to 1, on the grid of a contrast MR.
+
+    The box lies along the image's axes. Raises `NotAssessedError`, with the reason, where the
+    method cannot be trusted.
+    """
+    import numpy as np
+
+    from dicomnode.imaging.itk import image_of_region, point_of, volume_of_image
+    from dicomnode.segment.mixture.volumetry import tumour_fraction
+
+    corners_mm = np.array([point_of(corner_mm), point_of(opposite_corner_mm)])
+    return image_of_region(tumour_fraction(volume_of_image(image, "MR"), corners_mm), image)

@@ -1,0 +1,5 @@
+"""How a method says that it cannot outline a lesion."""
+
+
+class NotAssessedError(ValueError):
+    """No trustworthy outline can be made. The message completes "It was not outlined: ..."."""
