@@ -1,0 +1,1 @@
+"""The features of one lesion, in PyRadiomics' convention or the IBSI's."""
