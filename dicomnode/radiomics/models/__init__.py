@@ -1,0 +1,1 @@
+"""Response models: their file format, training and validation. All are for research use."""

@@ -1,0 +1,59 @@
+"""Fractal dimension by box counting. Arrays are stacks of slices: (slices, rows, columns)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+FEWEST_BOXES, MOST_BOXES = 4, 100  # both exclusive
+FEWEST_POINTS = 5
+
+
+def fractal_dimensions(inside: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return the dimension of the outline in each slice that has one, as the paper counts it."""
+    # Larger boxes cover any outline with four or fewer.
+    sides = np.arange(3, max(inside.shape[1:]) // 2 + 1, 2)
+    counts = box_counts(outline_of(inside), sides)
+    kept = (counts > FEWEST_BOXES) & (counts < MOST_BOXES)
+    enough = kept.sum(axis=1) >= FEWEST_POINTS
+    dimensions = fitted_dimensions(sides, counts[enough], kept[enough])
+    return dimensions[dimensions >= 1]
+
+
+def outline_of(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return the pixels that have one of their four neighbours outside."""
+    outline = inside.copy()
+    outline[:, 1:-1, 1:-1] &= ~(
+        inside[:, :-2, 1:-1] & inside[:, 2:, 1:-1] & inside[:, 1:-1, :-2] & inside[:, 1:-1, 2:]
+    )
+    return outline
+
+
+def box_counts(shapes: NDArray[np.bool_], sides: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Count the boxes that touch each shape, from the corner of its bounds: (slices, sides).
+
+    >>> box_counts(np.ones((1, 6, 7), bool), np.array([2, 3])).tolist()
+    [[12, 6]]
+    """
+    slices, rows, columns = shapes.shape
+    tops, lefts = shapes.any(axis=2).argmax(axis=1), shapes.any(axis=1).argmax(axis=1)
+    # A table of running sums gives the content of any box from its four corners.
+    sums = np.zeros((slices, rows + 1, columns + 1), np.int32)
+    for table, shape, top, left in zip(sums, shapes, tops, lefts, strict=True):
+        table[1 : rows + 1 - top, 1 : columns + 1 - left] = shape[top:, left:]
+    sums.cumsum(axis=1, out=sums).cumsum(axis=2, out=sums)
+    counts = np.zeros((slices, len(sides)), np.int64)
+    for place, side in enumerate(sides):
+        down, across = (np.minimum(np.arange(0, n + side, side), n) for n in (rows, columns))
+        corners = sums[:, down[:, None], across]
+        strips = corners[:, 1:] - corners[:, :-1]
+        counts[:, place] = (strips[:, :, 1:] != strips[:, :, :-1]).sum(axis=(1, 2))
+    return counts
+
+
+def fitted_dimensions(
+    sides: NDArray[np.int64], counts: NDArray[np.int64], kept: NDArray[np.bool_]
+) -> NDArray[np.float64]:
+    """Return minus the least-squares slope of ln count on ln side, over each row's kept points."""
+    log_sides = np.log(sides) * kept
+    centred = (log_sides - (log_sides.sum(axis=1) / kept.sum(axis=1))[:, None]) * kept
+    slopes: NDArray[np.float64] = (centred * np.log(np.maximum(counts, 1))).sum(axis=1)
+    return np.asarray(-slopes / (centred**2).sum(axis=1))
