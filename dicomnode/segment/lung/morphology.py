@@ -1,0 +1,84 @@
+"""Distances and discs on small masks of cubic voxels. Lengths are in voxels."""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from dicomnode.imaging.volume import Values
+from dicomnode.segment.lung.window import Mask
+
+_DIRECTIONS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+
+
+def distance_to(mask: Mask, limit: float) -> Values:
+    """Return each voxel's distance to a mask: exact up to the limit, and above it beyond.
+
+    For short distances, this is several times faster than SciPy's transform.
+
+    >>> distance_to(np.array([[[1, 0, 0], [0, 0, 0]]], bool), 3).astype(float).round(1).tolist()
+    [[[0.0, 1.0, 2.0], [1.0, 1.4, 2.2]]]
+    """
+    reach = math.floor(limit)
+    squares = ~mask * np.int16((reach + 1) ** 2)
+    for _ in range(3):
+        squares = squares.transpose(1, 2, 0).copy()
+        before = squares.copy()
+        for shift in range(1, min(reach + 1, len(squares))):
+            moved = before + np.int16(shift**2)
+            np.minimum(squares[shift:], moved[:-shift], out=squares[shift:])
+            np.minimum(squares[:-shift], moved[shift:], out=squares[:-shift])
+    return np.asarray(np.sqrt(squares, dtype=np.float32))
+
+
+def depth_in(mask: Mask, limit: float) -> Values:
+    """Return each voxel's distance to what is outside a mask, or outside its array."""
+    return distance_to(~np.pad(mask, 1), limit)[1:-1, 1:-1, 1:-1]
+
+
+def piece_at(mask: Mask, index: tuple[int, ...]) -> Mask:
+    """Return the connected part of a mask that holds one of its voxels."""
+    box = bounds_of(mask)
+    labels = np.zeros(mask.shape, np.int32)
+    labels[box] = ndimage.label(mask[box])[0]
+    return np.asarray(labels == labels[index])
+
+
+def bounds_of(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
+    """Return the box around a mask that is not empty."""
+    flat = mask.any(axis=0)
+    spans = map(np.flatnonzero, (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0)))
+    return tuple(slice(max(span[0] - margin, 0), span[-1] + 1 + margin) for span in spans)
+
+
+def reached_from_outside(obstacle: Mask, radius: float) -> Mask:
+    """Return what discs cover on each slice, when pushed in from all sides up to an obstacle."""
+    slices, rows, columns = obstacle.shape
+    inner = np.zeros_like(obstacle)
+    inner[:, 1:-1, 1:-1] = (
+        obstacle[:, :-2, 1:-1] & obstacle[:, 2:, 1:-1] & obstacle[:, 1:-1, :-2]
+    ) & obstacle[:, 1:-1, 2:]
+    level, row, column = np.nonzero(obstacle & ~inner)
+    sines, cosines = np.sin(_DIRECTIONS, dtype="f4"), np.cos(_DIRECTIONS, dtype="f4")
+    y, x = (row - rows // 2).astype("f4"), (column - columns // 2).astype("f4")
+    ahead = np.outer(sines, y) + np.outer(cosines, x)
+    clearance = np.float32(radius**2) - (y**2 + x**2 - ahead**2)
+    contacts = (ahead + np.sqrt(np.maximum(clearance, 0))) * (clearance > 0)
+    levels, starts = np.unique(level, return_index=True)
+    stops = np.maximum.reduceat(contacts, starts, axis=1).T[:, :, None]
+
+    # A disc covers one run of each row. Runs are added up by their two ends.
+    rise = np.arange(rows) - rows // 2 - stops * sines[:, None]
+    half = np.sqrt(np.maximum(radius**2 - rise**2, 0))
+    middle = columns // 2 + stops * cosines[:, None]
+    lines = (levels[:, None, None] * rows + np.arange(rows)) * (columns + 1)
+    opened, closed = (
+        np.bincount(
+            (lines + np.clip(np.ceil(end), 0, columns).astype(int)).ravel(),
+            minlength=slices * rows * (columns + 1),
+        ).reshape(slices, rows, -1)
+        for end in (middle - half, middle + half)
+    )
+    covered: Mask = np.cumsum(opened - closed, axis=2)[..., :-1] > 0
+    covered[~obstacle.any(axis=(1, 2))] = True
+    return covered

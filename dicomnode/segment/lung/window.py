@@ -1,0 +1,112 @@
+"""A box of a scan on cubic voxels, and the way back to the scan's own voxels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicomnode.imaging.grid import Floats, Grid
+from dicomnode.imaging.region import Region
+from dicomnode.imaging.volume import Values, Volume
+from dicomnode.segment.errors import NotAssessedError
+
+Mask = NDArray[np.bool_]
+
+_AIR_HU = -1024
+_BONE_HU = 200
+"""Calcium counts as this much, or its glare would widen whatever holds it."""
+
+
+def scan_axes(grid: Grid) -> Floats:
+    """Return the unit vectors along slices, rows and columns, as the rows of a matrix."""
+    lattice = grid.lattice
+    return np.array([lattice.normal, *(lattice.steps_mm.T / lattice.spacing_mm).T])
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """Hounsfield units at `ticks_mm` along the scan's axes, counted from its first voxel.
+
+    Ticks are multiples of the step, so windows of one step agree wherever they overlap.
+    `scan_ends` tells for each axis whether the scan stops at the low and at the high face.
+    """
+
+    values: Values
+    step_mm: float
+    ticks_mm: tuple[Floats, ...]
+    scan_ends: Mask
+    source: Grid
+    source_mm: tuple[Floats, ...]
+
+    @classmethod
+    def of(cls, volume: Volume, low_mm: Floats, high_mm: Floats, step_mm: float) -> "Window":
+        """Resample what the scan shows of a box."""
+        grid, axes = volume.grid, scan_axes(volume.grid)
+        slack = np.array([grid.step_mm, *grid.lattice.spacing_mm]) + step_mm
+        corners = np.array([low_mm - slack, high_mm + slack]) @ axes + grid.origins_mm[0]
+        source, values = volume.around(corners)
+        if not np.isfinite(values).all():
+            raise NotAssessedError("the image has missing values near the point")
+        origins = (source.origins_mm - grid.origins_mm[0]) @ axes.T
+        down_mm, across_mm = grid.lattice.spacing_mm
+        heights = origins[:, 0]
+        rows = origins[:, 1:2] + down_mm * np.arange(source.rows)
+        columns = origins[:, 2:3] + across_mm * np.arange(source.columns)
+        slabs = source.slabs
+        first = np.array([heights[0] - slabs.below_mm[0], rows.min(), columns.min()])
+        last = np.array([heights[-1] + slabs.above_mm[-1], rows.max(), columns.max()])
+        starts = np.ceil(np.maximum(low_mm, first) / step_mm - 1e-3)
+        stops = np.floor(np.minimum(high_mm, last) / step_mm + 1e-3) + 1
+        if (stops - starts < 2).any():
+            raise NotAssessedError("the scan shows too little around the point")
+        ticks = tuple(step_mm * np.arange(*span) for span in zip(starts, stops, strict=True))
+        source_mm = heights, rows, columns
+        along, down, across = (_weights(*each) for each in zip(ticks, source_mm, strict=True))
+        planes = down @ np.clip(values, _AIR_HU, _BONE_HU) @ across.swapaxes(1, 2)
+        cubic = (along @ planes.swapaxes(0, 1)).swapaxes(0, 1).copy()
+        ends = np.array([low_mm < first, high_mm > last]).T
+        return cls(cubic, step_mm, ticks, ends, source, source_mm)
+
+    def distances_mm(self, point_mm: Floats) -> Values:
+        """Return how far each voxel is from a point."""
+        z, y, x = np.ix_(
+            *(((t - at) ** 2).astype("f4") for t, at in zip(self.ticks_mm, point_mm, strict=True))
+        )
+        return np.asarray(np.sqrt(z + y + x))
+
+    def position_mm(self, index: tuple[int, ...]) -> Floats:
+        """Return where a voxel lies."""
+        return np.array([ticks[at] for ticks, at in zip(self.ticks_mm, index, strict=True)])
+
+    def region(self, shares: Values) -> Region:
+        """Return the scan's fullest voxels, as many as make up the volume of the shares.
+
+        Counting the voxels above a threshold instead would add their coarseness to the volume.
+        """
+        along, down, across = (
+            _weights(*each) for each in zip(self.ticks_mm, self.source_mm, strict=True)
+        )
+        planes = (along.T @ shares.swapaxes(0, 1)).swapaxes(0, 1)
+        # Each cubic voxel hands its share to the voxels that gave it its value.
+        held_mm3 = down.swapaxes(1, 2) @ planes @ across * self.step_mm**3
+        grid, slabs = self.source, self.source.slabs
+        sizes_mm3 = (slabs.below_mm + slabs.above_mm) * grid.lattice.pixel_area_mm2
+        touched = np.flatnonzero(held_mm3)
+        reach = along.sum(0)[:, None, None] * down.sum(1)[:, :, None] * across.sum(1)[:, None]
+        order = touched[np.argsort(-held_mm3.flat[touched] / reach.flat[touched], kind="stable")]
+        sizes_mm3 = sizes_mm3[order // (grid.rows * grid.columns)]
+        voxels = np.zeros(held_mm3.shape, np.uint8)
+        voxels.flat[order[np.cumsum(sizes_mm3) - sizes_mm3 / 2 < held_mm3.sum()]] = 1
+        return Region.on_grid(grid, voxels)
+
+
+def _weights(ticks_mm: Floats, known_mm: Floats) -> Values:
+    """Return the matrices (..., ticks, known) that interpolate linearly, and average where the
+    ticks are the coarser."""
+    step_mm = ticks_mm[1] - ticks_mm[0]
+    at = np.clip(ticks_mm, known_mm[..., :1], known_mm[..., -1:])
+    offsets = (at[..., None] - known_mm[..., None, :]).astype(np.float32)
+    gaps = np.diff(known_mm, prepend=known_mm[..., :1], append=known_mm[..., -1:])
+    gaps = np.maximum(gaps, step_mm).astype(np.float32)[..., None, :]
+    tents = np.maximum(1 - np.maximum(-offsets / gaps[..., :-1], offsets / gaps[..., 1:]), 0)
+    return np.asarray(tents / tents.sum(axis=-1, keepdims=True))
