@@ -26,12 +26,16 @@ def nodule(image: "Image", seed_mm: Sequence[float]) -> "Image":
 
 
 def partial_volume(
-    image: "Image", corner_mm: Sequence[float], opposite_corner_mm: Sequence[float]
+    image: "Image",
+    corner_mm: Sequence[float],
+    opposite_corner_mm: Sequence[float],
+    *,
+    fill_holes: bool = True,
 ) -> "Image":
     """Return each voxel's share of tumour, from 0 to 1, on the grid of a contrast MR.
 
-    The box lies along the image's axes. Raises `NotAssessedError`, with the reason, where the
-    method cannot be trusted.
+    The box lies along the image's axes. `fill_holes` counts enclosed cysts and necrosis as tumour.
+    Raises `NotAssessedError`, with the reason, where the method cannot be trusted.
     """
     import numpy as np
 
@@ -39,4 +43,5 @@ def partial_volume(
     from dicomnode.segment.mixture.volumetry import tumour_fraction
 
     corners_mm = np.array([point_of(corner_mm), point_of(opposite_corner_mm)])
-    return image_of_region(tumour_fraction(volume_of_image(image, "MR"), corners_mm), image)
+    fraction = tumour_fraction(volume_of_image(image, "MR"), corners_mm, fill_holes=fill_holes)
+    return image_of_region(fraction, image)

@@ -1,0 +1,1 @@
+"""Bayesian partial-volume volumetry of an enhancing tumour on contrast MR."""

@@ -1,0 +1,77 @@
+"""Neighbourhoods in arrays of (slice, row, column), which may have only one slice."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from dicomnode.imaging.grid import Floats, Grid
+
+Mask = NDArray[np.bool_]
+Window = tuple[slice, ...]
+
+_IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
+
+
+def spacing_mm(grid: Grid) -> Floats:
+    """Return the size of a voxel along each axis of the array."""
+    return np.array([grid.step_mm or 1.0, *grid.lattice.spacing_mm])
+
+
+def grown(mask: Mask, steps: int = 1) -> Mask:
+    """Add the voxels that share a face with the mask, so many times."""
+    for _ in range(steps):
+        before, mask = mask, mask.copy()
+        for axis in range(3):
+            new, old = np.moveaxis(mask, axis, 0), np.moveaxis(before, axis, 0)
+            new[1:] |= old[:-1]
+            new[:-1] |= old[1:]
+    return mask
+
+
+def shrunk(mask: Mask) -> Mask:
+    """Keep the voxels whose neighbours are all in the mask."""
+    return ~grown(~mask)
+
+
+def filled(mask: Mask) -> Mask:
+    """Add what the mask encloses on each slice. Thick slices blur away a cyst's roof and floor."""
+    structure = np.pad(_IN_PLANE, ((1, 1), (0, 0), (0, 0)))
+    labels, _ = ndimage.label(np.pad(~mask, ((0,), (1,), (1,)), constant_values=True), structure)
+    return np.asarray(labels != labels[:, :1, :1])[:, 1:-1, 1:-1]
+
+
+def blurred(values: NDArray[np.generic], sigma: ArrayLike) -> Floats:
+    """Smooth by a Gaussian of so many voxels."""
+    sigmas = np.where(np.array(values.shape) > 1, sigma, 0)
+    return np.asarray(ndimage.gaussian_filter(values, sigmas, output=float, truncate=3))
+
+
+def window_of(mask: Mask, margin: ArrayLike = 0) -> Window:
+    """Return the box that holds a mask that is not empty, and a margin of so many voxels."""
+    spans = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return tuple(
+        slice(max(int(span[0] - more), 0), min(int(span[-1] + 1 + more), size))
+        for span, more, size in zip(spans, np.broadcast_to(margin, 3), mask.shape, strict=True)
+    )
+
+
+def faces(shape: tuple[int, ...]) -> Mask:
+    """Return the outermost voxels. An axis of one voxel has none."""
+    outer = np.ones(shape, bool)
+    outer[tuple(slice(1, -1) if size > 1 else slice(None) for size in shape)] = False
+    return outer
+
+
+def part_of(grid: Grid, window: Window) -> Grid:
+    """Return the grid of a box of voxels."""
+    slices, rows, columns = window
+    origins = (
+        grid.origins_mm[slices] + np.array([rows.start, columns.start]) @ grid.lattice.steps_mm
+    )
+    size = rows.stop - rows.start, columns.stop - columns.start
+    return Grid(grid.lattice, *size, origins, grid.step_mm)
+
+
+def positions_mm(grid: Grid, indices: NDArray[np.intp]) -> Floats:
+    """Return the centres (n, 3) of the voxels with these indices (n, 3)."""
+    return np.asarray(grid.origins_mm[indices[:, 0]] + indices[:, 1:] @ grid.lattice.steps_mm)
