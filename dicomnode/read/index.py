@@ -7,28 +7,26 @@ from pathlib import Path
 from pydicom import uid
 from pydicom.dataset import Dataset
 
+from dicomnode.core.uids import is_derived
 from dicomnode.read.attributes import first_date, missing, text
+from dicomnode.read.classes import (
+    IMAGE_MODALITIES,
+    MARKED_PRESENTATIONS,
+    MARKED_REPORTS,
+    OUTLINE_MODALITIES,
+)
+from dicomnode.read.classes import LABEL_MAP_SEGMENTATION as LABEL_MAP_SEGMENTATION
 from dicomnode.read.errors import NotDicomError, UnreadableError, failing_alone
 from dicomnode.read.file import DicomFile, open_dicom
 from dicomnode.read.header import Header, Kind, Patient
 from dicomnode.read.image import read_image
+from dicomnode.read.marks import drawn_in
 
-LABEL_MAP_SEGMENTATION = "1.2.840.10008.5.1.4.1.1.66.7"
-_KINDS: dict[str, tuple[Kind, str]] = {
-    uid.CTImageStorage: (Kind.IMAGE, "CT"),
-    uid.EnhancedCTImageStorage: (Kind.IMAGE, "CT"),
-    uid.LegacyConvertedEnhancedCTImageStorage: (Kind.IMAGE, "CT"),
-    uid.MRImageStorage: (Kind.IMAGE, "MR"),
-    uid.EnhancedMRImageStorage: (Kind.IMAGE, "MR"),
-    uid.LegacyConvertedEnhancedMRImageStorage: (Kind.IMAGE, "MR"),
-    uid.PositronEmissionTomographyImageStorage: (Kind.IMAGE, "PT"),
-    uid.EnhancedPETImageStorage: (Kind.IMAGE, "PT"),
-    uid.LegacyConvertedEnhancedPETImageStorage: (Kind.IMAGE, "PT"),
-    uid.SegmentationStorage: (Kind.OUTLINES, "SEG"),
-    LABEL_MAP_SEGMENTATION: (Kind.OUTLINES, "SEG"),
-    uid.SurfaceSegmentationStorage: (Kind.OUTLINES, "SEG"),
-    uid.RTStructureSetStorage: (Kind.OUTLINES, "RTSTRUCT"),
+_KINDS = {
+    **{each: (Kind.IMAGE, modality) for each, modality in IMAGE_MODALITIES.items()},
+    **{each: (Kind.OUTLINES, modality) for each, modality in OUTLINE_MODALITIES.items()},
 }
+_MAY_BE_MARKED = (*MARKED_REPORTS, *MARKED_PRESENTATIONS)
 USED_CLASSES = tuple(_KINDS)
 
 
@@ -61,6 +59,8 @@ def _whole_header(path: Path, file: DicomFile) -> Header:
     header = _identity(path, file.dataset)
     if header.problem or header.sop_class_uid == uid.MediaStorageDirectoryStorage:
         return header
+    if header.sop_class_uid in _MAY_BE_MARKED and not is_derived(header.uid):
+        header = _marked(header, file)
     required = {"SOPClassUID": header.sop_class_uid}
     if header.kind is not Kind.OTHER:
         required |= {"SOPInstanceUID": header.uid, "StudyInstanceUID": header.study_uid}
@@ -70,6 +70,15 @@ def _whole_header(path: Path, file: DicomFile) -> Header:
         if not found:
             raise missing(keyword)
     return replace(header, image=read_image(file)) if header.kind is Kind.IMAGE else header
+
+
+def _marked(header: Header, file: DicomFile) -> Header:
+    """A report or presentation state counts as outlines if it has marks, even unreadable ones."""
+    file.read_bulk()
+    try:
+        return replace(header, kind=Kind.OUTLINES) if drawn_in(header, file.dataset) else header
+    except UnreadableError as error:
+        return replace(header, kind=Kind.OUTLINES, problem=str(error))
 
 
 def _identity(path: Path, dataset: Dataset) -> Header:

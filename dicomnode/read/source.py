@@ -9,6 +9,8 @@ from dicomnode.read.header import Header
 from dicomnode.read.outlines import Drawing
 from dicomnode.read.stack import Stack
 
+IMAGES_MISSING = "The images that were outlined are missing. Send the CT, MR or PET series too."
+
 
 @dataclass(frozen=True, slots=True)
 class Source:

@@ -1,0 +1,226 @@
+"""A reader's marks as viewers save them, written with plain pydicom and none of the product's code.
+
+ct = series()
+marks = [caliper((10, 20, 14), (10, 20, 26), label="Nodule 1"), point((4, 8, 8))]
+write(folder, ct, mark_sr(ct, marks), mark_presentation(ct, marks))
+
+`images` is a `Series`, or the data sets of one. A place is (slice, row, column), with the centres
+of pixels at whole numbers; `voxel(images, point_mm)` gives one. Keywords in CamelCase set an
+attribute of the object.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydicom import uid
+
+from tests.synthetic import Series, _code, _derived, _item, _object, _reference, new_uid
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """What one of OHIF's tools drew. `images` are its own, where an object marks several series."""
+
+    tool: str
+    places: tuple
+    label: str = ""
+    tracking_uid: str | None = None
+    site: tuple | None = None
+    images: object = None
+
+
+def point(place, **more):
+    return Drawn("Probe", (place,), **more)
+
+
+def arrow(tip, tail=None, **more):
+    return Drawn("ArrowAnnotate", (tip, tail or np.add(tip, (0, -9, 12))), **more)
+
+
+def caliper(start, end, **more):
+    return Drawn("Length", (start, end), **more)
+
+
+def bidirectional(start, end, short_start, short_end, **more):
+    return Drawn("Bidirectional", (start, end, short_start, short_end), **more)
+
+
+def circle(centre, radius, **more):
+    return Drawn("CircleROI", (centre, np.add(centre, (0, 0, radius))), **more)
+
+
+def ellipse(centre, rows, columns, **more):
+    """`rows` and `columns` are the half axes."""
+    ends = [(0, 0, -columns), (0, 0, columns), (0, -rows, 0), (0, rows, 0)]
+    return Drawn("EllipticalROI", tuple(np.add(centre, ends)), **more)
+
+
+def box(corner, opposite, **more):
+    (index, top, left), (_, bottom, right) = corner, opposite
+    corners = [(top, left), (top, right), (bottom, right), (bottom, left), (top, left)]
+    return Drawn("RectangleROI", tuple((index, *each) for each in corners), **more)
+
+
+def voxel(images, point_mm):
+    """Return the place of a point, on the nearest slice."""
+    grid = _series(images).grid
+    index = int(np.abs((grid.origins - point_mm) @ grid.normal).argmin())
+    offset = np.subtract(point_mm, grid.origins[index])
+    return index, *(float(offset @ step / (step @ step)) for step in (grid.down, grid.across))
+
+
+_GRAPHIC_TYPES = {"Probe": "POINT", "CircleROI": "CIRCLE", "EllipticalROI": "ELLIPSE"}
+_LENGTH, _AREA = ("410668003", "SCT", "Length"), ("42798000", "SCT", "Area")
+_AXES = [("103339001", "SCT", "Long Axis"), ("103340004", "SCT", "Short Axis")]
+
+
+def mark_sr(images, marks, *, in_space=False, **header):
+    """Return a TID 1500 report as OHIF saves it: `in_space`, as it does from a reformatted view."""
+    groups = [_group(_series(each.images or images), each, in_space) for each in marks]
+    observer = content("PNAME", ("121008", "DCM", "Person Observer Name"), "HAS OBS CONTEXT")
+    observer.PersonName = "unknown^unknown"
+    measurements = content("CONTAINER", ("126010", "DCM", "Imaging Measurements"), children=groups)
+    evidence = _item(
+        StudyInstanceUID=_series(images).images[0].StudyInstanceUID,
+        ReferencedSeriesSequence=_listed(images, marks, "ReferencedSOPSequence"),
+    )
+    own = {
+        "SOPClassUID": uid.Comprehensive3DSRStorage if in_space else uid.EnhancedSRStorage,
+        "FrameOfReferenceUID": None,
+        "ValueType": "CONTAINER",
+        "ConceptNameCodeSequence": _code(("126000", "DCM", "Imaging Measurement Report")),
+        "ContinuityOfContent": "SEPARATE",
+        "CompletionFlag": "COMPLETE",
+        "VerificationFlag": "UNVERIFIED",
+        "CurrentRequestedProcedureEvidenceSequence": [evidence],
+        "ContentSequence": [observer, measurements],
+    }
+    return _object(_derived(_series(images), "SR", "Content") | own | header, None)
+
+
+def mark_presentation(images, marks, **header):
+    """Return a grayscale presentation state, with the marks as simple graphics in PIXEL units."""
+    source = _series(images)
+    area = _item(
+        DisplayedAreaTopLeftHandCorner=[1, 1],
+        DisplayedAreaBottomRightHandCorner=[source.grid.columns, source.grid.rows],
+        PresentationSizeMode="SCALE TO FIT",
+        PresentationPixelAspectRatio=[1, 1],
+    )
+    own = {
+        "SOPClassUID": uid.GrayscaleSoftcopyPresentationStateStorage,
+        "FrameOfReferenceUID": None,
+        "ContentLabel": "MARKS",
+        "PresentationLUTShape": "IDENTITY",
+        "ReferencedSeriesSequence": _listed(images, marks, "ReferencedImageSequence"),
+        "DisplayedAreaSelectionSequence": [area],
+        "GraphicLayerSequence": [_item(GraphicLayer="MARKS", GraphicLayerOrder=1)],
+        "GraphicAnnotationSequence": [_annotation(_series(m.images or images), m) for m in marks],
+    }
+    return _object(_derived(source, "PR", "PresentationCreation") | own | header, None)
+
+
+def content(value_type, name=None, relationship="CONTAINS", children=None, **attributes):
+    """Return a content item of a report."""
+    return _item(
+        RelationshipType=relationship,
+        ValueType=value_type,
+        ConceptNameCodeSequence=_code(name),
+        ContinuityOfContent="SEPARATE" if value_type == "CONTAINER" else None,
+        ContentSequence=children,
+        **attributes,
+    )
+
+
+def graphic(graphic_type, points, units="PIXEL", **attributes):
+    """Return a simple graphic of a presentation state, from points as DICOM counts them."""
+    return _item(
+        GraphicAnnotationUnits=units,
+        GraphicDimensions=2,
+        NumberOfGraphicPoints=len(points),
+        GraphicData=np.ravel(points).astype(float).tolist(),
+        GraphicType=graphic_type,
+        **attributes,
+    )
+
+
+def _series(images):
+    return images if isinstance(images, Series) else Series.of(images)
+
+
+def _pixels(places):
+    return np.array(places, float)[:, :0:-1] + 0.5
+
+
+def _image(source, mark):
+    return _reference(*source.slices[int(mark.places[0][0])])
+
+
+def _listed(images, marks, keyword):
+    by_series = {}
+    for mark in marks:
+        source = _series(mark.images or images)
+        by_series.setdefault(source.images[0].SeriesInstanceUID, []).append(_image(source, mark))
+    return [_item(SeriesInstanceUID=key, **{keyword: each}) for key, each in by_series.items()]
+
+
+def _group(source, mark, in_space):
+    def number(name, places):
+        graphic_type = _GRAPHIC_TYPES.get(mark.tool, "POLYLINE")
+        coordinates = content("SCOORD", None, "INFERRED FROM", GraphicType=graphic_type)
+        if in_space:
+            coordinates.ValueType = "SCOORD3D"
+            points_mm = [source.grid.point(int(at[0]), *at[1:]) for at in places]
+            coordinates.GraphicData = np.ravel(points_mm).tolist()
+            coordinates.ReferencedFrameOfReferenceUID = source.images[0].FrameOfReferenceUID
+        else:
+            coordinates.GraphicData = _pixels(places).ravel().tolist()
+            coordinates.ContentSequence = [
+                content(
+                    "IMAGE", None, "SELECTED FROM", ReferencedSOPSequence=[_image(source, mark)]
+                )
+            ]
+        value = _item(NumericValue=0, MeasurementUnitsCodeSequence=_code(("mm", "UCUM", "mm")))
+        return content("NUM", name, children=[coordinates], MeasuredValueSequence=[value])
+
+    context = "HAS OBS CONTEXT"
+    tool, tracking_uid = f"Cornerstone3DTools@^0.1.0:{mark.tool}", mark.tracking_uid or new_uid()
+    children = [
+        content("TEXT", ("112039", "DCM", "Tracking Identifier"), context, TextValue=tool),
+        content(
+            "UIDREF", ("112040", "DCM", "Tracking Unique Identifier"), context, UID=tracking_uid
+        ),
+    ]
+    if mark.site:
+        name = ("363698007", "SCT", "Finding Site")
+        children.append(content("CODE", name, ConceptCodeSequence=_code(mark.site)))
+    if mark.tool == "Bidirectional":
+        children += [number(_AXES[0], mark.places[:2]), number(_AXES[1], mark.places[2:])]
+    else:
+        children.append(number(_AREA if "ROI" in mark.tool else _LENGTH, mark.places))
+    if mark.label:
+        children.append(content("TEXT", ("121106", "DCM", "Comment"), TextValue=mark.label))
+    return content("CONTAINER", ("125007", "DCM", "Measurement Group"), children=children)
+
+
+def _annotation(source, mark):
+    points = _pixels(mark.places)
+    parts = [points[:2], points[2:]] if mark.tool == "Bidirectional" else [points]
+    if mark.tool == "ArrowAnnotate":
+        back = (points[1] - points[0]) / 4
+        side = back[::-1] * (0.5, -0.5)
+        parts = [points[::-1], points[0] + [back + side, (0, 0), back - side]]
+    tracking = {"TrackingUID": mark.tracking_uid} if mark.tracking_uid else {}
+    label = _item(
+        UnformattedTextValue=mark.label,
+        AnchorPointAnnotationUnits="PIXEL",
+        AnchorPoint=points[-1].tolist(),
+        AnchorPointVisibility="N",
+    )
+    graphic_type = _GRAPHIC_TYPES.get(mark.tool, "POLYLINE")
+    return _item(
+        GraphicLayer="MARKS",
+        ReferencedImageSequence=[_image(source, mark)],
+        GraphicObjectSequence=[graphic(graphic_type, each, **tracking) for each in parts],
+        TextObjectSequence=[label] if mark.label else None,
+    )
