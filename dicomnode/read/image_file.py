@@ -1,0 +1,100 @@
+"""One scan for a command to work on: a NIfTI, NRRD or MetaImage file, or a DICOM series."""
+
+import gzip
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from dicomnode.read.errors import MOST_BYTES, UnreadableError
+from dicomnode.read.header import Header
+from dicomnode.read.series import stacks_of
+from dicomnode.read.stack import Stack
+
+IMAGE_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".mha")
+"""The formats that hold an image and its geometry in one file."""
+MOST_VOXELS = MOST_BYTES // 4
+
+
+class ChoiceError(UnreadableError):
+    """Several scans could be meant. The message lists them."""
+
+
+def is_image_file(path: Path) -> bool:
+    """Tell by its name whether a file is an image other than DICOM."""
+    return path.name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def read_image_file(path: Path) -> sitk.Image:
+    """Read a 2D or 3D image with one value a voxel. Its space is LPS, whatever the format's."""
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        if reader.GetDimension() > 3 or reader.GetNumberOfComponents() != 1:
+            raise UnreadableError(
+                "The image must have two or three dimensions, and one value a voxel."
+            )
+        if math.prod(reader.GetSize()) > MOST_VOXELS:
+            raise UnreadableError(f"The image is past the limit of {MOST_VOXELS:,} voxels.")
+        if reader.HasMetaDataKey("vox_offset"):
+            _check_nifti_length(path, reader)
+        image: sitk.Image = reader.Execute()
+    except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise UnreadableError(
+            "The file cannot be read as NIfTI, NRRD or MetaImage. It may be damaged or truncated."
+        ) from error
+    return image
+
+
+def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
+    """ITK fills what a truncated NIfTI file lacks with zeros, and says nothing."""
+    start, bits = (int(float(reader.GetMetaData(key))) for key in ("vox_offset", "bitpix"))
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        stream.seek(start + math.prod(reader.GetSize()) * bits // 8 - 1)
+        if not stream.read(2):
+            raise EOFError
+
+
+def stacks_among(headers: Iterable[Header]) -> list[Stack]:
+    """Return the stacks of every series in these files."""
+    series = defaultdict[str, list[Header]](list)
+    for header in headers:
+        if header.image:
+            series[header.series_uid].append(header)
+    return [stack for uid in sorted(series) for stack in stacks_of(series[uid])]
+
+
+def choose_stack(stacks: Sequence[Stack], series: str | None = None) -> Stack:
+    """Return the only stack, or the one that `series` names: UID, or UID:N for a phase."""
+    if not stacks:
+        raise UnreadableError("These files hold no usable CT, MR or PET image.")
+    named = [
+        each
+        for each in stacks
+        if series in (None, each.slices[0].header.series_uid, _phase_name(each))
+    ]
+    if len(named) == 1:
+        return named[0]
+    lead = "Several scans could be meant" if named else "No scan here is of that series"
+    listed = "; ".join(_described(each, stacks) for each in named or stacks)
+    raise ChoiceError(f"{lead}. Give --series one of: {listed}.")
+
+
+def _phase_name(stack: Stack) -> str:
+    return f"{stack.slices[0].header.series_uid}:{stack.number + 1}"
+
+
+def _described(stack: Stack, stacks: Sequence[Stack]) -> str:
+    header, image = stack.slices[0].header, stack.slices[0].image
+    has_phases = sum(each.slices[0].header.series_uid == header.series_uid for each in stacks) > 1
+    facts = [
+        header.modality,
+        f"{header.date or 'undated'}",
+        *([] if image.series_number is None else [f"series {image.series_number}"]),
+        f"{len(stack.slices)} slices {stack.grid.step_mm:.3g} mm apart",
+    ]
+    return f"{_phase_name(stack) if has_phases else header.series_uid} ({', '.join(facts)})"
