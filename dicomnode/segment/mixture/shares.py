@@ -4,67 +4,117 @@ A voxel's value alone gives a noisy share. Its neighbours give the prior: a smoo
 the voxels inside it pure and those outside it empty, and says roughly how it cuts the rest.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
+from scipy import ndimage
 from scipy.special import ndtr, ndtri
 
 from dicomnode.imaging.grid import Floats
 from dicomnode.segment.mixture.tissues import Tissues
-from dicomnode.segment.mixture.voxels import Mask, blurred, grown
+from dicomnode.segment.mixture.voxels import Mask, blurred, grown, shrunk
 
-_ROUNDS = 4
 _SIGMA = 0.8
-_VOXEL_VARIANCE = 1 / 12
-_DOUBT = 0.15
-_PURE = 0.85
-_FAR = 3.0
+"""The voxels over which the border is smooth."""
+_SHARPNESS = np.sqrt(1 + 12 * _SIGMA**2)
+"""Narrows a blurred border back to one voxel, whose variance is 1/12."""
+_DOUBT = 0.45
+"""The width of the prior where the border halves a voxel."""
+_FAR = 4.0
+"""A value that misses the prior by more widths of its noise than this overrules it."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Background:
+    """What voxels would show without the tumour, how uncertain that is, and its noise."""
+
+    values: Floats
+    variance: Floats
+    noise_variance: Floats
 
 
 def tumour_shares(values: Floats, tissues: Tissues, mass: Mask, foreign: Mask) -> Floats:
     """Return the shares in and beside a mass. `foreign` voxels are of other bright things."""
-    reach = grown(mass, 2) & ~foreign
-    behind, doubt, noise = _background(values, tissues, ~grown(mass) & ~foreign, reach)
-    own, level = values[reach], tissues.means[2]
-    shares = np.zeros(values.shape)
-    shares[reach] = np.clip((own - behind) / (level - behind), 0, 1) * grown(mass)[reach]
-    for _ in range(_ROUNDS):
-        expected = _expected(shares, reach)
-        pure = expected > min(_PURE, 0.9 * expected.max())
-        level = (own - (1 - expected) * behind)[pure] @ expected[pure] / (expected[pure] ** 2).sum()
-        contrast = np.maximum(level - behind, tissues.contrast / 4)
-        miss = (own - behind) / contrast - expected
-        scatter = expected * tissues.widths[2] ** 2 + (1 - expected) * noise
-        scatter = (scatter + (1 - expected) ** 2 * doubt) / contrast**2
-        prior = _DOUBT**2 * 4 * expected * (1 - expected)
-        prior += np.maximum(miss**2 - _FAR**2 * (scatter + prior), 0)
-        shares[reach] = np.clip(expected + miss * prior / (prior + scatter), 0, 1)
-    shares[shares < 0.01] = 0
-    shares[shares > 0.99] = 1
+    square = ndimage.maximum_filter(mass, (1, 3, 3))
+    near, reach = grown(mass) | square, (grown(mass, 2) | grown(square)) & ~foreign
+    # Blur may carry a little of the tumour's signal past its rim.
+    behind = _background(values, tissues, np.where(reach, 0.3, 1) * ~(near | foreign), reach)
+    own, shares = values[reach], np.zeros(values.shape)
+    plain = (own - behind.values) / _contrast(tissues.means[2], behind, tissues)
+    prior = shares[reach] = np.where(shrunk(mass)[reach], 1, plain.clip(0, 1) * near[reach])
+    for _ in range(2):
+        depth = _depth(shares, prior, reach)
+        covered = _covered(shares)[reach]
+        for _ in range(3):
+            prior = ndtr(depth)
+            misses, noise = _misses(own, prior, covered, behind, tissues)
+            spread = 4 * _DOUBT**2 * prior * (1 - prior)
+            trust = spread / (spread + noise)
+            depth += _step(trust @ misses, trust @ _bell(depth))
+        trust = np.maximum(trust, 1 - _FAR**2 * noise / (misses**2 + 1e-12))
+        shares[reach] = prior + trust * misses
+    shares[reach] = _bounded(shares[reach])
     return shares
 
 
-def _background(
-    values: Floats, tissues: Tissues, around: Mask, wanted: Mask
-) -> tuple[Floats, Floats, Floats]:
-    """Return what would lie at voxels without the tumour: its value, variance and noise variance."""
-    true, noise = tissues.without_noise(values[around])
-    spread = np.zeros(values.shape)
+def _background(values: Floats, tissues: Tissues, weights: Floats, wanted: Mask) -> _Background:
+    """Continue the voxels that have weight into the wanted ones."""
+    known = weights > 0
+    true, noise = tissues.without_noise(values[known])
+    weighted = np.zeros(values.shape)
 
-    def nearby(known: Floats) -> Floats:
-        spread[around] = known
-        return np.asarray(blurred(spread, 1.2)[wanted] + 1e-4 * known.mean())
+    def nearby(each: Floats) -> Floats:
+        weighted[known] = each * weights[known]
+        return np.asarray(blurred(weighted, 1.2)[wanted] + 1e-4 * each.mean())
 
-    weight = nearby(np.ones(len(true)))
-    mean = nearby(values[around]) / weight
-    doubt = np.maximum(nearby(true**2) / weight - (nearby(true) / weight) ** 2, 0)
-    return mean, doubt, nearby(noise) / weight
+    total = nearby(np.ones(len(true)))
+    variance = np.maximum(nearby(true**2) / total - (nearby(true) / total) ** 2, 0)
+    return _Background(nearby(values[known]) / total, variance, nearby(noise) / total)
 
 
-def _expected(shares: Floats, wanted: Mask) -> Floats:
-    """Return the shares that a smooth border around the same volume would give."""
-    depth = ndtri(np.clip(blurred(shares, _SIGMA)[wanted], 1e-6, 1 - 1e-6))
-    depth *= np.sqrt(1 + _SIGMA**2 / _VOXEL_VARIANCE)
-    total, shift = shares.sum(), 0.0
-    for _ in range(4):
-        slope = np.exp(-((depth + shift) ** 2) / 2).sum() / np.sqrt(2 * np.pi)
-        shift += np.clip((total - ndtr(depth + shift).sum()) / (slope + 1e-9), -1, 1)
-    return np.asarray(ndtr(depth + shift))
+def _depth(shares: Floats, prior: Floats, wanted: Mask) -> Floats:
+    """Return how deep voxels lie in a smooth border around the same volume, as normal deviates."""
+    own_weight = (2 * np.pi * _SIGMA**2) ** (-shares.squeeze().ndim / 2)
+    # A voxel's own noise is left out, or bright ones would pass for pure and raise the mean.
+    smooth = blurred(shares, _SIGMA)[wanted] - own_weight * (shares[wanted] - prior)
+    depth: Floats = _SHARPNESS * ndtri(smooth.clip(1e-6, 1 - 1e-6))
+    for _ in range(3):
+        depth += _step(shares.sum() - ndtr(depth).sum(), _bell(depth).sum())
+    return depth
+
+
+def _covered(shares: Floats) -> Floats:
+    """Weigh voxels by whether tumour lies above and below: else it may end inside their slice."""
+    padded = np.pad(shares, ((1, 1), (0, 0), (0, 0)))
+    return np.asarray((np.minimum(padded[2:], padded[:-2]) / 0.6).clip(0, 1) ** 2 + 0.05)
+
+
+def _misses(
+    values: Floats, prior: Floats, covered: Floats, behind: _Background, tissues: Tissues
+) -> tuple[Floats, Floats]:
+    """Return by how much each voxel's value puts its share above the prior, and the variance."""
+    weights = prior**5 * covered
+    mean = weights @ (values - (1 - prior) * behind.values) / (weights @ prior)
+    contrast = _contrast(mean, behind, tissues)
+    variance = prior * tissues.widths[2] ** 2
+    variance += (1 - prior) * (behind.noise_variance + (1 - prior) * behind.variance)
+    return (values - behind.values) / contrast - prior, variance / contrast**2
+
+
+def _contrast(mean: float, behind: _Background, tissues: Tissues) -> Floats:
+    return np.asarray(np.maximum(mean - behind.values, tissues.contrast / 4))
+
+
+def _bounded(shares: Floats) -> Floats:
+    """Hold shares between 0 and 1, and keep their sum: noise is stronger at the bright end."""
+    held = np.where(shares < 0.01, 0, np.where(shares > 0.99, 1, shares))
+    room = held * (1 - held)
+    return np.asarray((held + room * _step(shares.sum() - held.sum(), room.sum())).clip(0, 1))
+
+
+def _step(wanted: float, slope: float) -> float:
+    return float(np.clip(wanted / (slope + 1e-9), -1, 1))
+
+
+def _bell(deviates: Floats) -> Floats:
+    return np.asarray(np.exp(-(deviates**2) / 2) / np.sqrt(2 * np.pi))
