@@ -21,6 +21,7 @@ from dicomnode.cli import (
     erase,
     export,
     measure,
+    model,
     move_database,
     serve,
     status,
@@ -53,6 +54,7 @@ app.command()(measure.measure)
 app.command(context_settings=change.CONTEXT_SETTINGS)(change.change)
 app.command()(thresholds.thresholds)
 app.command()(calibrate.calibrate)
+app.add_typer(model.app, name="model")
 
 
 def _show_version(wanted: bool) -> None:

@@ -84,7 +84,7 @@ class Model(Part):
     def score(
         self, features: Mapping[str, float | None], settings: str | None
     ) -> Score | NotComputable:
-        """Score a lesion from its features, and the text of the settings that they were made with."""
+        """Score a lesion from its features, and the text of the settings that made them."""
         if self.scaling is None:
             return NotComputable(
                 "The model has no reference cohort: the means and SDs of its features were not "

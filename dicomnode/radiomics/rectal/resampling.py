@@ -1,10 +1,13 @@
 """Cut a lesion out of its image, at the paper's pixel size. The slices stay as they are."""
 
 import math
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
+
+from dicomnode.radiomics.settings import FeatureError
 
 PIXEL_MM = 0.7
 
@@ -17,16 +20,15 @@ def resampled(
     The grid starts at the corner of the region's bounds, so cropping the image changes nothing.
     """
     if not image.IsSameImageGeometryAs(mask):
-        raise ValueError("The mask must lie on the image's grid.")
-    values, inside = (
-        array.reshape(-1, *array.shape[-2:])
-        for array in (sitk.GetArrayViewFromImage(image), sitk.GetArrayViewFromImage(mask) >= 0.5)
-    )
+        raise FeatureError("The mask must lie on the image's grid.")
+    values: NDArray[Any] = sitk.GetArrayViewFromImage(image)
+    values = values.reshape(-1, *values.shape[-2:])
+    inside: NDArray[np.bool_] = sitk.GetArrayViewFromImage(mask).reshape(values.shape) >= 0.5
     slices = np.flatnonzero(inside.any(axis=(1, 2)))
     if not len(slices):
-        raise ValueError("The mask is empty.")
+        raise FeatureError("The mask is empty.")
     values, inside = values[slices], inside[slices]
-    shadow = inside.any(axis=0)
+    shadow = np.asarray(inside.any(axis=0))
     for axis, spacing_mm in ((1, image.GetSpacing()[1]), (2, image.GetSpacing()[0])):
         first, last = np.flatnonzero(shadow.any(axis=2 - axis))[[0, -1]]
         step = round(PIXEL_MM / spacing_mm, 6)  # NIfTI stores 0.7 as 0.69999999
@@ -40,7 +42,7 @@ def resampled(
         above = values.take(np.ceil(at).astype(np.intp), axis)
         values = below + np.expand_dims(at % 1, (0, 3 - axis)) * (above - below)
     if not inside.any():
-        raise ValueError(f"The region is too small for pixels of {PIXEL_MM} mm.")
+        raise FeatureError(f"The region is too small for pixels of {PIXEL_MM} mm.")
     if not np.isfinite(values).all():
-        raise ValueError("The image has values in or near the region that are not finite.")
+        raise FeatureError("The image has values in or near the region that are not finite.")
     return values, inside
