@@ -14,6 +14,7 @@ from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.jobs import Job, JobKind, request
 from dicomnode.archive.tables import objects, outlines, patients, results, studies, watches
+from dicomnode.followup.catalogue import Imaged
 from dicomnode.read.header import Header, Kind
 
 _HEADER = TypeAdapter(Header)
@@ -53,10 +54,11 @@ class Index:
         self._database = database
         self._files = files
 
-    def add(self, headers: Mapping[str, Header]) -> Indexed:
+    def add(self, headers: Mapping[str, Header], carry_after_s: float | None = None) -> Indexed:
         """Index arrivals, by digest, and ask for the assessments that they may change.
 
-        What is on record already, our own results included, changes nothing.
+        What is on record already, our own results included, changes nothing. A known patient is
+        also assessed `carry_after_s` after new images, in case no outlines follow them.
         """
         uids, now = {header.uid for header in headers.values()} - {""}, time.time()
         with self._database.writing() as connection:
@@ -75,6 +77,8 @@ class Index:
                 rows = [_row(digest, header, now) for digest, header in new.items()]
                 connection.execute(insert(objects), rows)
                 _note_arrivals(connection, new, now)
+                if carry_after_s is not None:
+                    _look_again(connection, new.values(), now + carry_after_s)
         return Indexed(tuple(new), tuple(conflicting), tuple(headers.keys() - here - new.keys()))
 
     def header(self, digest: str) -> Header:
@@ -88,6 +92,12 @@ class Index:
         with self._database.reading() as connection:
             rows = connection.execute(select(studies).where(studies.c.uid.in_(study_uids)))
             return {row.uid: row.last_arrival for row in rows}
+
+    def studies_of(self, patient_id: str) -> Sequence[Imaged]:
+        theirs = select(studies).where(studies.c.patient_id == patient_id, studies.c.images > 0)
+        with self._database.reading() as connection:
+            rows = connection.execute(theirs.where(studies.c.date.is_not(None)))
+            return [Imaged(patient_id, row.uid, row.date, row.images) for row in rows]
 
     def series_in(self, study_uid: str) -> Collection[str]:
         series = select(objects.c.series_uid).where(objects.c.is_image).distinct()
@@ -147,6 +157,12 @@ def _row(digest: str, header: Header, now: float) -> dict[str, object]:
         "header": _HEADER.dump_json(replace(header, path=Path()), exclude_defaults=True).decode(),
         "received_at": now,
     }
+
+
+def _look_again(connection: Connection, headers: Iterable[Header], at: float) -> None:
+    ids = {each.patient.id for each in headers if each.image}
+    for number in connection.scalars(select(patients.c.id).where(patients.c.patient_id.in_(ids))):
+        request(connection, Job(JobKind.ASSESS, str(number)), at)
 
 
 def _note_arrivals(connection: Connection, new: Mapping[str, Header], now: float) -> None:

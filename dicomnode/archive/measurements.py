@@ -16,7 +16,7 @@ from dicomnode.archive.index import patient_number, reassess
 from dicomnode.archive.tables import matchings, outlines, patients
 from dicomnode.followup.measured import MeasuredObject
 
-_MEASURING_PACKAGES = ("core", "imaging", "read", "followup")
+_MEASURING_PACKAGES = ("core", "imaging", "read", "segment", "followup")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +39,7 @@ class Measurements:
         """Name the code that measures, and the folder whose paths a measurement holds."""
         method = hashlib.sha256(bytes(self._root))
         for package in _MEASURING_PACKAGES:
-            for source in sorted((Path(__file__).parents[1] / package).glob("*.py")):
+            for source in sorted((Path(__file__).parents[1] / package).rglob("*.py")):
                 method.update(source.read_bytes())
         return method.hexdigest()
 

@@ -184,7 +184,8 @@ def _unfinished(connection: Connection, most: int) -> Iterator[Concern]:
             name = names.get(number, row.subject)
             if row.error is None:
                 wait_s = row.due_at - now
-                why = f"More of the study may come. If not, it is reported in {wait_s:.0f} s."
+                wait = f"{wait_s:.0f} s" if wait_s < 120 else f"{wait_s / 60:.0f} min"
+                why = f"More images or outlines may come. If not, it is assessed in {wait}."
                 yield Concern(state, name, why, number, waits=True)
             else:
                 why = f"Cannot {row.kind}: {row.error}"

@@ -59,6 +59,9 @@ def assess(
     no_pictures: Annotated[
         bool, typer.Option("--no-pictures", help="Leave the summary pages and their PDF out.")
     ] = False,
+    no_propagate: Annotated[
+        bool, typer.Option("--no-propagate", help="Leave out later scans that have no outlines.")
+    ] = False,
     profile: ProfileOption = None,
     config: ConfigOption = None,
     local_issuer: Annotated[
@@ -87,7 +90,7 @@ def assess(
     if is_from_table:
         outcome = _from_table(tables[0], chosen, spelling_from(decimal, date_order, sheet))
     else:
-        outcome = _from_images(paths, chosen, local_issuer, out, not no_pictures)
+        outcome = _from_images(paths, chosen, local_issuer, out, not no_pictures, not no_propagate)
         outcome.remarks += [f"{each} is ignored: a table is assessed by itself." for each in tables]
     patients = [each for each in outcome.patients if each.visits]
     if out and patients:
@@ -114,12 +117,17 @@ def _from_table(path: Path, profile: "Profile", spelling: "Spelling") -> _Outcom
 
 
 def _from_images(
-    paths: list[Path], profile: "Profile", issuer: str, out: Path | None, pictures: bool
+    paths: list[Path],
+    profile: "Profile",
+    issuer: str,
+    out: Path | None,
+    pictures: bool,
+    propagate: bool,
 ) -> _Outcome:
     with loading():
         from dicomnode.followup.folders import assess_paths
 
-    assessed = assess_paths(paths, profile, issuer, progress)
+    assessed = assess_paths(paths, profile, issuer, progress, propagate=propagate)
     assessments = assessed.assessments
     outcome = _Outcome(assessments, [(a.patient.id, a.held) for a in assessments if a.held])
     outcome.failed += [

@@ -36,6 +36,14 @@ def serve(
             metavar="SECONDS", help="How long to wait for more of a study.  [default: 30]"
         ),
     ] = None,
+    propagate_after: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="How long a follow-up waits for outlines before the node makes its own.  "
+            "[default: 1800]",
+        ),
+    ] = None,
     console_port: Annotated[
         int | None, typer.Option(metavar="N", help="The web console's port.  [default: 8080]")
     ] = None,
@@ -58,6 +66,7 @@ def serve(
         ae_title=ae_title,
         send_to=send_to,
         settle=settle,
+        propagate_after=propagate_after,
         profile=profile,
         database=database,
         roles=role,

@@ -37,6 +37,8 @@ def statement_words(said: say.Statement, timeline: Timeline) -> str:
             return f"{the(said.lesion)} is a {said.role} lesion"
         case say.ConfirmNew():
             return f"{the(said.lesion)} is a new lesion"
+        case say.PointAt():
+            return f"There is a lesion at a point that was clicked: {said.label or 'no label'}"
         case say.NonTarget():
             new = {None: "", True: ", with new lesions", False: ", with no new lesions"}
             return (

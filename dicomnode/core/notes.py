@@ -25,7 +25,9 @@ class NoteCode(StrEnum):
     NO_LESION = "no-lesion"
     NOT_ASSESSED = "not-assessed"
     NOT_EVALUATED = "could-not-evaluate"
+    OWN_OUTLINE = "own-outline"
     PRIORS = "missing-priors"
+    PROPAGATED = "propagated"
     PROTOCOL_CHANGE = "protocol-change"
     SOFTWARE_CHANGE = "software-change"
     SPLIT = "split"
@@ -37,7 +39,12 @@ class NoteCode(StrEnum):
     @property
     def is_headline(self) -> bool:
         """Tell whether such a note belongs right beside the response."""
-        return self in (NoteCode.DISAGREEMENT, NoteCode.MIXED_RESPONSE, NoteCode.PRIORS)
+        return self in (
+            NoteCode.DISAGREEMENT,
+            NoteCode.MIXED_RESPONSE,
+            NoteCode.PRIORS,
+            NoteCode.PROPAGATED,
+        )
 
     @property
     def is_bookkeeping(self) -> bool:

@@ -106,15 +106,13 @@ def _overlaps(course: _Group, exam: _Group, matcher: Matcher) -> bool | None:
     """Set an exam against a course's last scan and, as that may be a slab, its longest."""
     later, answers = exam.longest, []
     for earlier in dict.fromkeys((course.scans[-1], course.longest)):
-        answers.append(
-            False if _far_apart(earlier, later) else matcher.same_anatomy(earlier, later)
-        )
+        answers.append(False if far_apart(earlier, later) else matcher.same_anatomy(earlier, later))
         if answers[-1]:
             return True
     return None if None in answers else False
 
 
-def _far_apart(one: Scan, other: Scan) -> bool:
+def far_apart(one: Scan, other: Scan) -> bool:
     """Scanners name a whole-body scan after its first part, so only short ones are believed."""
     reaches = [_REACH.get(scan.body_part.upper()) for scan in (one, other)]
     if reaches[0] is None or reaches[1] is None or max(one.length_mm, other.length_mm) > 400:

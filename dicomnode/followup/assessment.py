@@ -9,6 +9,7 @@ from dicomnode.core.sizes import Method
 from dicomnode.followup.corrections import Correction, Verify, Withdraw
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
 from dicomnode.followup.orders import Order
+from dicomnode.followup.outliner import Made
 from dicomnode.followup.people import StudyIdentity
 from dicomnode.followup.scan import Scan, Study
 from dicomnode.imaging.grid import Point
@@ -24,17 +25,29 @@ class Outline:
     `regions` are its parts, binary and on the scan's grid; an absent lesion has none. `measures`
     come from the outline as it was received, which may have been finer than that grid. `parts`
     are the fragments of a lesion that has split. `keys` name this outline and those that it
-    stands for, whatever they are linked to.
+    stands for, whatever they are linked to. `made` is given where the node's own method drew it.
     """
 
     measures: Measures
     regions: tuple[Region, ...]
     algorithm: Algorithm
     method: Method
-    source_uid: str
     uncertain: bool = False
     parts: tuple[Measures, ...] = ()
     keys: tuple[str, ...] = ()
+    made: Made | None = None
+
+    @classmethod
+    def of(cls, made: Made, algorithm: Algorithm) -> "Outline":
+        """Take an outline that the node has made."""
+        return cls(
+            made.measures,
+            (made.region,),
+            algorithm,
+            made.method,
+            parts=(made.measures,),
+            made=made,
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +65,10 @@ class Lesion(JudgedLesion):
 
 @dataclass(frozen=True, slots=True)
 class Visit(JudgedVisit):
-    """A visit with images. `dates` are those of the course's visits, this one last.
+    """A visit with images. `dates` are those of the visits that it is judged by, this one last.
 
-    `whole` says that nothing more is expected, so that a report need not wait.
+    `whole` says that nothing more is expected, so that a report need not wait. `before` are those
+    earlier visits, with the outlines that this one is compared with.
     """
 
     date: datetime.date
@@ -62,6 +76,7 @@ class Visit(JudgedVisit):
     dates: tuple[datetime.date, ...]
     scans: tuple[Scan, ...]
     whole: bool = False
+    before: tuple["Visit", ...] = field(default=(), compare=False, repr=False)
 
     @property
     def study(self) -> Study:
@@ -94,18 +109,21 @@ class Report:
 
     A study has one report per visit, told apart by `slot`. One without a visit says "could not
     evaluate" and gives its `problems`; the study's file may then be the damaged object itself.
-    `before` are the course's earlier visits, in the order of `visit.dates`. `reviews` are the
-    verifications and withdrawals that people have made of it, in any of its states. `orders` are
-    what the worklist said of the patient's studies, by their UIDs.
+    `reviews` are the verifications and withdrawals that people have made of it, in any of its
+    states. `orders` are what the worklist said of the patient's studies, by their UIDs.
     """
 
     study: Study
     slot: int
     visit: Visit | None
     problems: tuple[str, ...] = ()
-    before: tuple[Visit, ...] = ()
     reviews: tuple[Correction, ...] = ()
     orders: Mapping[str, Order] = field(default_factory=dict, hash=False)
+
+    @property
+    def before(self) -> tuple[Visit, ...]:
+        """The earlier visits that the report compares with."""
+        return self.visit.before if self.visit else ()
 
     def review(self, kind: type[Verify | Withdraw], fingerprint: str) -> Correction | None:
         """Return the last such review of the report in this state."""

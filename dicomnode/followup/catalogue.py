@@ -1,18 +1,34 @@
 """The images on record, as the follow-up needs to look them up."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+import datetime
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from dicomnode.followup.scan import Scan
 from dicomnode.read.header import Header
+from dicomnode.read.marks import Marking
 from dicomnode.read.outlines import Drawing
 from dicomnode.read.series import stacks_of
 from dicomnode.read.stack import Stack
 
 
+@dataclass(frozen=True, slots=True)
+class Imaged:
+    """A study, and the number of its images that are here."""
+
+    patient_id: str
+    uid: str
+    date: datetime.date
+    images: int
+
+
 class ImageIndex(Protocol):
-    """Storage that knows the usable images by study, series and instance."""
+    """Storage that knows the usable images by patient, study, series and instance."""
+
+    def studies_of(self, patient_id: str) -> Sequence[Imaged]:
+        """Return the dated studies that have images under a Patient ID."""
 
     def series_in(self, study_uid: str) -> Collection[str]:
         """Return the series of a study."""
@@ -31,10 +47,16 @@ class MemoryIndex:
         self._series = defaultdict[str, list[Header]](list)
         self._studies = defaultdict[str, set[str]](set)
         self._instances = defaultdict[str, set[str]](set)
+        self._counts = defaultdict[str, Counter[tuple[str, datetime.date]]](Counter)
         for image in images:
+            if image.date:
+                self._counts[image.patient.id][image.study_uid, image.date] += 1
             self._series[image.series_uid].append(image)
             self._studies[image.study_uid].add(image.series_uid)
             self._instances[image.uid].add(image.series_uid)
+
+    def studies_of(self, patient_id: str) -> Sequence[Imaged]:
+        return [Imaged(patient_id, *study, n) for study, n in self._counts[patient_id].items()]
 
     def series_in(self, study_uid: str) -> Collection[str]:
         return self._studies.get(study_uid, ())
@@ -52,18 +74,38 @@ class Catalogue:
 
     def __init__(self, index: ImageIndex) -> None:
         self._index = index
+        self.studies_of = index.studies_of
         self._stacks: dict[str, list[Stack]] = {}
 
-    def candidates(self, drawing: Drawing, study_uid: str) -> list[Stack]:
+    def candidates(self, drawing: Drawing | Marking, study_uid: str) -> list[Stack]:
         """Return the stacks that an outline object refers to, or else those of its study."""
         image_uids = {uid for uid, _ in drawing.references}
         series = self._index.series_named(drawing.series_uids, image_uids)
         series_uids = sorted(series or self._index.series_in(study_uid))
         return [stack for series_uid in series_uids for stack in self._stacks_in(series_uid)]
 
+    def scans_in(self, study_uid: str) -> Iterator[tuple[Scan, Stack]]:
+        """Yield the dated stacks of a study."""
+        for series_uid in sorted(self._index.series_in(study_uid)):
+            yield from self._scans_of(series_uid)
+
+    def find(self, series_uid: str, stack_number: int) -> tuple[Scan, Stack] | None:
+        """Return a stack of a series, if it is here."""
+        scans = self._scans_of(series_uid)
+        return next((pair for pair in scans if pair[1].number == stack_number), None)
+
     def stack_of(self, scan: Scan) -> Stack:
         """Return the stack that a scan describes."""
         return self._stacks_in(scan.series_uid)[scan.stack_number]
+
+    def _scans_of(self, series_uid: str) -> Iterator[tuple[Scan, Stack]]:
+        for stack in self._stacks_in(series_uid):
+            if date := stack.slices[0].header.date:
+                yield Scan.of(stack, date), stack
+
+    def series_of(self, study_uid: str) -> list[list[Stack]]:
+        """Return the stacks of each series of a study."""
+        return [self._stacks_in(uid) for uid in sorted(self._index.series_in(study_uid))]
 
     def _stacks_in(self, series_uid: str) -> list[Stack]:
         if series_uid not in self._stacks:

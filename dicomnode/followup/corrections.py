@@ -86,6 +86,17 @@ class ConfirmNew:
 
 
 @dataclass(frozen=True, slots=True)
+class PointAt:
+    """There is a lesion at this point of a scan, which the node is to outline."""
+
+    series_uid: str
+    position_mm: tuple[float, float, float]
+    stack_number: int = 0
+    label: str = ""
+    action: Literal["point"] = "point"
+
+
+@dataclass(frozen=True, slots=True)
 class NonTarget:
     """The state of non-target disease at this visit, and whether there are new lesions."""
 
@@ -157,7 +168,7 @@ class Withdraw:
 
 Statement = (
     Relink | Separate | Merge | Absent | NotALesion | Node | ChooseRole | ConfirmNew | NonTarget
-    | Treatment | Baseline | LeaveOut | SamePerson | OtherPerson | Verify | Withdraw
+    | Treatment | Baseline | LeaveOut | SamePerson | OtherPerson | PointAt | Verify | Withdraw
 )  # fmt: skip
 _Statement = TypeVar("_Statement")
 

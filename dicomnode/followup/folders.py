@@ -9,8 +9,10 @@ from typing import Protocol, TypeVar
 from dicomnode.core.profile import Profile
 from dicomnode.followup.assessment import Assessment
 from dicomnode.followup.catalogue import Catalogue, MemoryIndex
+from dicomnode.followup.holdings import holdings_of
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import measure_object
+from dicomnode.followup.outliner import Outliner
 from dicomnode.followup.patients import assess_patient
 from dicomnode.followup.people import by_patient
 from dicomnode.followup.record import Record
@@ -77,16 +79,23 @@ def read_paths(paths: Iterable[Path], progress: Progress = unseen) -> Contents:
 
 
 def assess_paths(
-    paths: Iterable[Path], profile: Profile, local_issuer: str = "", progress: Progress = unseen
+    paths: Iterable[Path],
+    profile: Profile,
+    local_issuer: str = "",
+    progress: Progress = unseen,
+    *,
+    propagate: bool = True,
 ) -> Assessed:
-    """Assess every patient in these files and folders."""
+    """Assess every patient in these files and folders, with or without their unoutlined scans."""
     contents = read_paths(paths, progress)
     measured = [
         measure_object(header, contents.catalogue)
         for header in progress(contents.outlines, "Measuring outlines")
     ]
-    record = Record(profile, Matcher(contents.catalogue.stack_of))
-    patients = progress(by_patient(measured, local_issuer), "Following lesions")
+    catalogue, memo = contents.catalogue, dict[str, object]()
+    record = Record(profile, Matcher(catalogue.stack_of), Outliner(catalogue.stack_of, memo))
+    holdings = holdings_of(measured, catalogue, record, memo, lambda _: propagate)
+    patients = progress(by_patient(holdings.objects, local_issuer), "Following lesions")
     return Assessed(tuple(assess_patient(objects, record) for objects in patients), contents)
 
 

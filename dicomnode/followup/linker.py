@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 from dicomnode.core.change import effective_diameter_mm
 from dicomnode.core.sizes import Novelty
+from dicomnode.followup.attendance import Attendance
 from dicomnode.followup.corrections import Corrections
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.overrule import amend_links, settle_outlines
@@ -28,9 +28,10 @@ class Linker:
         self._visits = 0
         self._searched: set[Scan] = set()
 
-    def add_visit(self, scans: Sequence[Scan], sightings: Sequence[Sighting]) -> None:
+    def add_visit(self, attendance: Attendance) -> None:
         """Link the lesions of the next visit to those so far."""
-        step = Step(self._visits, sightings)
+        scans, sightings = attendance.scans, attendance.outlined.sightings
+        step = Step(self._visits, sightings, attendance.unoutlined)
         self._visits += 1
         settle_outlines(step, self.by_key, self._corrections)
         self._link_by_uid(step)
@@ -132,10 +133,10 @@ class Linker:
             track.merged_into[index] = host
         place = track.expected.get(index) or (host and step.place_of(host))
         track.expected[index] = place = place or Place(last_scan, track.spot.position_mm)
-        if track in step.in_view:
+        if track in step.in_view and place.scan not in step.unoutlined:
             track.anchor = place.scan
             track.spot = replace(track.spot, position_mm=place.position_mm, regions=())
-        elif host is None:
+        elif track not in step.in_view and host is None:
             track.out_of_view.add(index)
 
     def _record(self, index: int, track: Track, sighting: Sighting) -> None:

@@ -1,9 +1,9 @@
 """Answers that need two scans to be registered, each worked out once."""
 
-import hashlib
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
+from dicomnode.followup.memo import Memo, remembered
 from dicomnode.followup.scan import Scan
 from dicomnode.imaging.correspondence import Link, Matching, Spot
 from dicomnode.read.errors import UnreadableError
@@ -13,16 +13,6 @@ if TYPE_CHECKING:
     from dicomnode.imaging.registration import Alignment
 
 _Answer = TypeVar("_Answer")
-
-
-class Memo(Protocol):
-    """Storage for answers, by a key that stands for all that they depend on. A dict will do."""
-
-    def __contains__(self, key: str, /) -> bool: ...
-
-    def __getitem__(self, key: str, /) -> object: ...
-
-    def __setitem__(self, key: str, answer: object, /) -> None: ...
 
 
 class Matcher:
@@ -59,10 +49,9 @@ class Matcher:
         self, earlier: Scan, later: Scan, question: object, work: Callable[["Alignment"], _Answer]
     ) -> _Answer:
         scans = [(scan.key, scan.slices) for scan in (earlier, later)]
-        key = hashlib.sha256(repr((scans, question)).encode()).hexdigest()
-        if key not in self._memo:
-            self._memo[key] = self._work_out(earlier, later, work)
-        return cast(_Answer, self._memo[key])
+        return remembered(
+            self._memo, (scans, question), lambda: self._work_out(earlier, later, work)
+        )
 
     def _work_out(
         self, earlier: Scan, later: Scan, work: Callable[["Alignment"], _Answer]

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from dicomnode.core.notes import Note, NoteCode
+from dicomnode.core.uids import is_derived
 from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.coverage import check_inside, cut_short, lacks_a_neighbour, no_slice_is_due
+from dicomnode.followup.outliner import NODULE, PARTIAL_VOLUME, Made
 from dicomnode.followup.scan import Scan, Study
 from dicomnode.imaging import pieces
 from dicomnode.imaging.diameters import measure
-from dicomnode.imaging.grid import Grid
+from dicomnode.imaging.grid import Grid, Point
 from dicomnode.imaging.measures import Measures
 from dicomnode.imaging.placing import place
 from dicomnode.imaging.region import Region
@@ -16,8 +18,10 @@ from dicomnode.read.errors import MOST_LESIONS, UnreadableError, attribute_name,
 from dicomnode.read.header import Header, Patient
 from dicomnode.read.layout import LaidOut, lay_out, read_drawing
 from dicomnode.read.lesion_kinds import LesionKind, kind_of
-from dicomnode.read.outlines import Description, Producer
-from dicomnode.read.source import Source, find_source
+from dicomnode.read.marks import is_marking, read_marking
+from dicomnode.read.outlines import Algorithm, Description, Producer
+from dicomnode.read.source import IMAGES_MISSING, Source, find_source
+from dicomnode.read.stack import Stack
 
 APART_MM = 5.0
 """Pieces of an untracked segment that are further apart than this are separate lesions."""
@@ -31,7 +35,8 @@ class Finding:
     """A lesion, or a piece of a segment that may be one. An empty segment has no region.
 
     The region is binary and on the scan's grid. `cut_short` says why the volume may be too small.
-    `pieces` are those, other than specks, of a tracked lesion that has several.
+    `pieces` are those, other than specks, of a tracked lesion that has several. `made` is given
+    where the node outlined it from a mark.
     """
 
     description: Description
@@ -41,6 +46,16 @@ class Finding:
     speck: bool = False
     cut_short: str | None = None
     pieces: tuple[Measures, ...] = ()
+    made: Made | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pointer:
+    """A point, caliper or box by which a person indicates a lesion."""
+
+    description: Description
+    scan: Scan
+    points_mm: tuple[Point, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -48,6 +63,8 @@ class MeasuredObject:
     """A SEG or RTSTRUCT with its lesions measured, or the reason for its `failure`.
 
     `identities` are those that its images state. `whole` says that no image is still due.
+    A person's marks are an object with `pointers`, and a scan that no one has outlined is one that
+    is `unoutlined`.
     """
 
     header: Header
@@ -58,6 +75,8 @@ class MeasuredObject:
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     whole: bool = False
+    pointers: tuple[Pointer, ...] = ()
+    unoutlined: bool = False
 
     @property
     def patient(self) -> Patient:
@@ -76,21 +95,21 @@ def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
     """Measure an object's lesions on its images. Bad input gives a failure, and does not raise."""
     scan = None
     try:
+        if is_marking(header):
+            return _marks(header, catalogue)
         drawing = read_drawing(header)
         source = find_source(drawing, header, catalogue.candidates(drawing, header.study_uid))
         if source is None:
             with failing_alone():
                 # An object with no geometry has a more useful thing to say.
                 drawing.trace(None, lambda _: False)
-            raise UnreadableError(
-                "The images that were outlined are missing. Send the CT, MR or PET series too."
-            )
-        date = source.stack.slices[0].header.date
-        if date is None:
-            raise UnreadableError(f"The images have no {attribute_name('StudyDate')}.")
-        scan = Scan.of(source.stack, date)
+            raise UnreadableError(IMAGES_MISSING)
+        scan = _dated(source.stack)
         with failing_alone():
-            findings, notes = _findings(lay_out(drawing, source, _is_lesion), source)
+            outlines = lay_out(drawing, source, _is_lesion)
+            if is_derived(header.uid):
+                outlines = [each for each in outlines if not _was_carried(each.description)]
+            findings, notes = _findings(outlines, source)
     except UnreadableError as error:
         return MeasuredObject(header, str(error), scan)
     if header.patient.id not in ("", scan.patient.id):
@@ -110,7 +129,7 @@ def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:
         header,
         None,
         scan,
-        frozenset(each.header.patient for each in source.stack.slices),
+        source.stack.patients,
         drawing.producer,
         tuple(findings),
         (*source.notes, *notes),
@@ -126,8 +145,33 @@ def measure_on(region: Region, grid: Grid | None, shown: Region | None = None) -
     return measure(region, shown if shown.sections else None)
 
 
+def _dated(stack: Stack) -> Scan:
+    if (date := stack.slices[0].header.date) is None:
+        raise UnreadableError(f"The images have no {attribute_name('StudyDate')}.")
+    return Scan.of(stack, date)
+
+
+def _marks(header: Header, catalogue: Catalogue) -> MeasuredObject:
+    """Marks are only placed here: whether they are outlined depends on the other objects."""
+    marking = read_marking(header)
+    marks = marking.place(catalogue.candidates(marking, header.study_uid))
+    scans = {stack: _dated(stack) for stack in {mark.stack for mark in marks}}
+    pointers = tuple(Pointer(m.description, scans[m.stack], m.points_mm) for m in marks)
+    identities = frozenset(patient for stack in scans for patient in stack.patients)
+    if len({patient.id for patient in identities}) != 1:
+        raise UnreadableError("The marks must all lie on the images of one patient.")
+    scan = pointers[0].scan
+    return MeasuredObject(header, None, scan, identities, marking.producer, pointers=pointers)
+
+
 def _is_lesion(description: Description) -> bool:
     return kind_of(description) is not LesionKind.OTHER
+
+
+def _was_carried(description: Description) -> bool:
+    """What a node carried over is not an outline received: it is carried over again."""
+    is_own = description.algorithm_name in (NODULE.software, PARTIAL_VOLUME.software)
+    return is_own and description.algorithm is Algorithm.AUTOMATIC
 
 
 def _findings(outlines: list[LaidOut], source: Source) -> tuple[list[Finding], list[Note]]:

@@ -67,7 +67,7 @@ def _mark_absent(step: Step, track: Track, scan: Scan, why: Correction) -> None:
     if place and step.is_outlined(track):
         track.expected[step.index] = place
         step.in_view.add(track)
-    nothing = Outline(Measures(), (), Algorithm.MANUAL, Method(by_hand=True, person=why.who), "")
+    nothing = Outline(Measures(), (), Algorithm.MANUAL, Method(by_hand=True, person=why.who))
     step.linked[track] = [
         Sighting(track.first.description, (), place.scan if place else scan, nothing)
     ]

@@ -6,18 +6,16 @@ from dataclasses import replace
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.followup.anatomy import courses_of, region_name, scan_order
 from dicomnode.followup.assessment import Assessment, Failure, Visit
+from dicomnode.followup.attendance import attendance_of, by_visit
 from dicomnode.followup.corrections import Corrections, LeaveOut, OtherPerson, SamePerson
-from dicomnode.followup.course import Attendance, assess_course
+from dicomnode.followup.course import assess_course
 from dicomnode.followup.identities import unique_names
-from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.people import StudyIdentity, identity_conflict
-from dicomnode.followup.reconcile import reconcile
 from dicomnode.followup.record import Record
+from dicomnode.followup.unoutlined import followers
 from dicomnode.read.errors import MOST_LESIONS
 
-VISIT_DAYS = 3
-"""Studies within this many days of the first are one visit."""
 _IDENTITY_WORDS: list[tuple[type[SamePerson | OtherPerson], str]] = [
     (SamePerson, "confirmed that the studies under this Patient ID are of one person"),
     (OtherPerson, "set this study apart from others under this Patient ID"),
@@ -40,11 +38,12 @@ def assess_patient(objects: Sequence[MeasuredObject], record: Record) -> Assessm
     if held := identity_conflict(usable, record.corrections):
         return Assessment(patient, failures=tuple(failures), held=held, studies=studies)
     visits = list[Visit]()
-    courses = courses_of(usable, record.matcher)
+    unoutlined = [each for each in usable if each.unoutlined]
+    courses = courses_of([each for each in usable if not each.unoutlined], record.matcher)
     for name, course in zip(unique_names(map(_course_name, courses)), courses, strict=True):
         attendances = []
-        for group in _by_visit(course):
-            if attendance := _attendance(group, record.matcher):
+        for group in by_visit([*course, *followers(course, unoutlined, record.matcher)]):
+            if attendance := attendance_of(group, record.matcher):
                 attendances.append(attendance)
             else:
                 reason = f"The visit is past the limit of {MOST_LESIONS:,} lesions."
@@ -59,29 +58,6 @@ def assess_patient(objects: Sequence[MeasuredObject], record: Record) -> Assessm
 def _course_name(objects: Sequence[MeasuredObject]) -> str:
     first = min((each.scan for each in objects if each.scan), key=scan_order)
     return f"{first.modality} {region_name(first.body_part)}".strip()
-
-
-def _by_visit(objects: Sequence[MeasuredObject]) -> list[list[MeasuredObject]]:
-    groups, first_day = list[list[MeasuredObject]](), 0
-    for each in sorted(objects, key=lambda each: str(each.study.date)):
-        day = each.scan.date.toordinal() if each.scan else first_day
-        if not groups or day - first_day > VISIT_DAYS:
-            groups.append([])
-            first_day = day
-        groups[-1].append(each)
-    return groups
-
-
-def _attendance(objects: list[MeasuredObject], matcher: Matcher) -> Attendance | None:
-    """Return None for a visit with too many lesions, even if each were outlined five times."""
-    if sum(len(each.findings) for each in objects) > 5 * MOST_LESIONS:
-        return None
-    outlined = reconcile(objects, matcher)
-    if len(outlined.sightings) > MOST_LESIONS:
-        return None
-    scans = {s.scan for s in outlined.sightings} or {each.scan for each in objects if each.scan}
-    whole = all(each.whole for each in objects)
-    return Attendance(tuple(sorted(scans, key=scan_order)), outlined, whole)
 
 
 def _with_identity(visit: Visit, corrections: Corrections) -> Visit:

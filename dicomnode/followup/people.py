@@ -36,7 +36,8 @@ def by_patient(
     for each in objects:
         person = persons.get(each.study.uid, 0)
         patients[each.patient.id, each.patient.issuer or local_issuer, person].append(each)
-    return [patients[key] for key in sorted(patients)]
+    groups = (patients[key] for key in sorted(patients))
+    return [group for group in groups if not all(each.unoutlined for each in group)]
 
 
 def identity_conflict(objects: Sequence[MeasuredObject], corrections: Corrections) -> str | None:

@@ -180,15 +180,16 @@ def _sighting(
     replaced = [twin for part in choice.parts for twin in twins.of(part)]
     keys = [each.key for each in (*choice.parts, *choice.others, *replaced)]
     keys += (key for part in choice.parts for key in echoes.get(part, ()))
+    made = first.finding.made
     outline = Outline(
         choice.measures,
         choice.regions,
         drawn.algorithm,
-        Method(software, by_hand, producer.person),
-        first.source.header.uid,
+        made.method if made else Method(software, by_hand, producer.person),
         uncertain=doubt is not None,
         parts=tuple(map(Measures.of_parts, by_segment.values())),
         keys=tuple(dict.fromkeys(keys)),
+        made=made,
     )
     findings = [part.finding for part in choice.parts if part.finding.region]
     return Sighting(

@@ -8,6 +8,7 @@ from dicomnode.followup.corrections import Corrections
 from dicomnode.followup.identities import Identity
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
+from dicomnode.followup.outliner import Outliner
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +20,7 @@ class Record:
 
     profile: Profile
     matcher: Matcher
+    outliner: Outliner
     identities: Mapping[str, Identity] = field(default_factory=dict)
     corrections: Corrections = Corrections()
     profile_of: Callable[[Sequence[MeasuredObject]], Profile | None] = lambda _: None

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from dicomnode.followup.assessment import Assessment, Report, Visit
+from dicomnode.followup.assessment import Assessment, Report
 from dicomnode.followup.corrections import Corrections, Verify, Withdraw
 from dicomnode.followup.scan import Study
 
@@ -28,12 +28,8 @@ def reports_of(
     visited, reasons = set[str](), defaultdict[str, set[str]](set)
     failed: dict[str, Study] = {}
     for assessment in assessments:
-        courses = defaultdict[str, list[Visit]](list)
         for visit in assessment.visits:
-            course = courses[visit.course]
-            before = tuple(course[len(course) + 1 - len(visit.dates) :])
-            reports.append(Report(visit.study, slots[visit.study.uid], visit, before=before))
-            course.append(visit)
+            reports.append(Report(visit.study, slots[visit.study.uid], visit))
             slots[visit.study.uid] += 1
             visited.update(scan.study.uid for scan in visit.scans)
         for failure in assessment.failures if not assessment.held else ():

@@ -25,7 +25,7 @@ class Study:
 
 @dataclass(frozen=True, slots=True)
 class Scan:
-    """One stack of one series."""
+    """One stack of one series. `plane` is the patient's axis that its normal is nearest to."""
 
     patient: Patient
     study: Study
@@ -38,6 +38,7 @@ class Scan:
     body_part: str
     slices: int
     length_mm: float
+    plane: int = 2
 
     @classmethod
     def of(cls, stack: Stack, date: datetime.date) -> "Scan":
@@ -55,6 +56,7 @@ class Scan:
             image.body_part,
             len(stack.slices),
             round(float(np.ptp(stack.grid.slabs.offsets_mm)), 1),
+            int(np.abs(stack.grid.lattice.normal).argmax()),
         )
 
     @property

@@ -52,10 +52,14 @@ class Track:
 
 @dataclass(slots=True)
 class Step:
-    """What has been worked out so far for one visit. A person's word is `settled`."""
+    """What has been worked out so far for one visit. A person's word is `settled`.
+
+    No lesion is anchored on the `unoutlined` scans, so they change no later link.
+    """
 
     index: int
     sightings: Sequence[Sighting]
+    unoutlined: frozenset[Scan]
     linked: dict[Track, list[Sighting]] = field(default_factory=dict)
     taken: set[Sighting] = field(default_factory=set)
     clear: set[Sighting] = field(default_factory=set)

@@ -133,6 +133,12 @@ class Region:
             ]
         )
 
+    def meets(self, other: "Region") -> bool:
+        """Tell whether two regions that are not empty have a voxel in common."""
+        (low, high), (other_low, other_high) = self.bounds_mm, other.bounds_mm
+        is_near = (np.maximum(low, other_low) < np.minimum(high, other_high)).all()
+        return bool(is_near and other.contains(self.centres_mm()).any())
+
     def contains(self, points_mm: Floats) -> NDArray[np.bool_]:
         """Tell for each point (n, 3) whether its voxel is at least half inside."""
         inside = np.zeros(len(points_mm), bool)

@@ -1,16 +1,21 @@
 """A patient's assessment, made from what the archive holds."""
 
+import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.outbox import History
 from dicomnode.followup.assessment import Assessment, Report
-from dicomnode.followup.catalogue import Catalogue
+from dicomnode.followup.catalogue import Catalogue, Imaged
 from dicomnode.followup.corrections import Correction, Corrections
+from dicomnode.followup.holdings import holdings_of
 from dicomnode.followup.issued import Issued
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
+from dicomnode.followup.outliner import Outliner
 from dicomnode.followup.patients import assess_patient
 from dicomnode.followup.people import by_patient
 from dicomnode.followup.record import Record
@@ -22,12 +27,21 @@ from dicomnode.node.settings import Settings
 
 @dataclass(frozen=True, slots=True)
 class Chart:
-    """All under one Patient ID: an assessment for each person, and the reports that follow."""
+    """All under one Patient ID: an assessment for each person, and the reports that follow.
+
+    `carries_at` are the times at which studies will have waited long enough for outlines.
+    """
 
     objects: Sequence[MeasuredObject]
     assessments: Sequence[Assessment]
     reports: Sequence[Report]
     history: History
+    carries_at: Sequence[float]
+
+    @property
+    def studies(self) -> set[str]:
+        """The UIDs of the studies that the assessments know of."""
+        return {study.study_uid for each in self.assessments for study in each.studies}
 
     def issued_for(self, report: Report) -> Sequence[Issued]:
         """Return what has been issued for a report, oldest first."""
@@ -45,8 +59,8 @@ def chart_of(
 
     A `proposed` correction counts as though it were on record.
     """
-    objects = archive.measurements.of(patient)
-    if objects is None:
+    received = archive.measurements.of(patient)
+    if received is None:
         return None
     history, corrections = archive.outbox.history(patient), archive.ledger.in_force(patient)
     if proposed:
@@ -54,13 +68,30 @@ def chart_of(
     matchings = archive.measurements.matchings(patient)
     matcher = Matcher(catalogue.stack_of, matchings)
     requests, searches = Requests(patient, archive, settings), archive.searches.of(patient)
+    outliner, profile = Outliner(catalogue.stack_of, matchings), settings.chosen_profile
     record = Record(
-        settings.chosen_profile, matcher, history.identities, corrections, requests.profile_of
+        profile, matcher, outliner, history.identities, corrections, requests.profile_of
     )
-    people = by_patient(objects, settings.local_issuer, corrections)
+    reported = {study.uid for study in history.slots}
+
+    @cache
+    def carry_at(study: Imaged) -> float:
+        # A study that has its report keeps it, whatever straggles in.
+        if study.uid in reported:
+            return 0.0
+        arrived_at = archive.index.last_arrivals([study.uid]).get(study.uid, math.inf)
+        return arrived_at + settings.propagate_after if settings.propagate else math.inf
+
+    holdings = holdings_of(
+        received, catalogue, record, matchings, lambda study: carry_at(study) <= time.time()
+    )
+    objects = [each for each in holdings.objects if not each.unoutlined]
+    people = by_patient(holdings.objects, settings.local_issuer, corrections)
     assessments = [with_gaps(assess_patient(each, record), searches, settings) for each in people]
     if not proposed:
         matchings.forget_unused()
     reports = reports_of(*assessments, issued=history.slots, corrections=corrections)
-    orders = requests.orders(objects)
-    return Chart(objects, assessments, [replace(r, orders=orders) for r in reports], history)
+    orders = requests.orders(holdings.objects)
+    reports = [replace(each, orders=orders) for each in reports]
+    carries_at = list(filter(math.isfinite, map(carry_at, holdings.awaited)))
+    return Chart(objects, assessments, reports, history, carries_at)

@@ -134,10 +134,10 @@ def _stop(chart: Chart, report: Report, matcher: Matcher) -> Stop:
         for lesion in each.lesions
         if lesion.outline and lesion.outline.keys
     }
-    slim = visit and replace(visit, lesions=tuple(map(_without_voxels, visit.lesions)))
+    slim = visit and replace(visit, lesions=tuple(map(_without_voxels, visit.lesions)), before=())
     return Stop(
         _key(report),
-        replace(report, visit=slim, before=()),
+        replace(report, visit=slim),
         patient or Patient(report.study.patient_id),
         *_state(report, chart.issued_for(report)),
         keys,
@@ -164,5 +164,5 @@ def _pieces(chart: Chart, visit: Visit, matcher: Matcher) -> Iterator[Piece]:
                 key, volume_mm3 = each.outline.keys[0], each.outline.measures.volume_mm3
                 if key in outline.keys and each.outline.regions:
                     yield Piece(key, each.description.name, volume_mm3, lesion.name)
-        elif outline and outline.regions:
+        elif outline and outline.regions and outline.keys:
             yield Piece(outline.keys[0], lesion.name, outline.measures.volume_mm3, lesion.name)

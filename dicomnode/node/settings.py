@@ -57,6 +57,8 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     stow_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
     stow_token: Token | None = None
     settle: Seconds = 30.0
+    propagate: bool = True
+    propagate_after: Seconds = 1800.0
     profile: str = DEFAULT_PROFILE.name
     profiles: Annotated[dict[str, Any], NoDecode] = {}
     rules: tuple[Rule, ...] = ()

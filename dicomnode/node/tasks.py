@@ -58,7 +58,8 @@ class Tasks:
         # Another node may have indexed and discarded one meanwhile.
         headers = {d: h for d, h in headers.items() if not h.problem or h.path.exists()}
         note_titles(self.archive, self.settings, headers)
-        indexed = self.archive.index.add(headers)
+        carry_after_s = self.settings.propagate_after if self.settings.propagate else None
+        indexed = self.archive.index.add(headers, carry_after_s)
         files.dismiss(digests)
         files.discard(indexed.returned)
         for digest in indexed.conflicting:
@@ -110,10 +111,10 @@ class Tasks:
         if is_awaiting:  # a search asks for an assessment when it ends, or begins to fail
             return awaited_until if math.isfinite(awaited_until) else None
         adopted = archive.adoption.adopted(patient)
-        arrivals = archive.index.last_arrivals({each.study.uid for each in chart.objects})
+        arrivals = archive.index.last_arrivals(chart.studies)
         settled_at = {uid: arrival + self.settings.settle for uid, arrival in arrivals.items()}
         lacking = archive.steps.lacking([u for u, at in settled_at.items() if at > time.time()])
-        waits = []
+        waits = list(chart.carries_at)
         # The latest visit first: it is the one that someone is waiting for.
         for report in reversed(chart.reports):
             if knows_less(report, chart.issued_for(report), adopted):

@@ -22,7 +22,7 @@ _WHY_NOTHING: dict[type, str] = {
     say.Merge: "Choose two lesions from an earlier visit that have not merged, on one scan.",
     say.Absent: "The lesion is absent already, or was first seen at this visit.",
     say.ConfirmNew: "The lesion is not new, or counts as new already.",
-    say.Baseline: "This visit is the baseline already.",
+    say.Baseline: "This visit is the baseline already, or has received no outlines.",
     say.SamePerson: "Choose all the studies whose birth dates or sexes differ.",
     say.OtherPerson: "Choose the studies of one person, and not all of them.",
 }
@@ -54,8 +54,7 @@ def objection(tasks: Tasks, patient: int, correction: Correction) -> str | None:
 
 
 def _unknown(chart: Chart, said: say.Statement) -> str | None:
-    studies = {each.study.uid for each in chart.objects}
-    studies.update(each.study.uid for each in chart.reports)
+    studies = chart.studies | {each.study.uid for each in chart.reports}
     named = getattr(said, "study_uids", [said.study_uid] if hasattr(said, "study_uid") else [])
     if not studies.issuperset(named):
         return "This patient has no such study."

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dicomnode.imaging.grid import Grid
-from dicomnode.read.header import Header, Image
+from dicomnode.read.header import Header, Image, Patient
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,11 @@ class Stack:
     def uids(self) -> frozenset[str]:
         """The SOP Instance UIDs of the images."""
         return frozenset(each.header.uid for each in self.slices)
+
+    @property
+    def patients(self) -> frozenset[Patient]:
+        """The identities that the images state."""
+        return frozenset(each.header.patient for each in self.slices)
 
     def index_of(self, reference: tuple[str, int | None]) -> int | None:
         """Return the slice referred to. Some writers give a classic image a frame number."""

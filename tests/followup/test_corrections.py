@@ -11,6 +11,7 @@ from dicomnode.followup import corrections as say
 from dicomnode.followup.folders import read_paths
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import measure_object
+from dicomnode.followup.outliner import Outliner
 from dicomnode.followup.patients import assess_patient
 from dicomnode.followup.people import by_patient
 from dicomnode.followup.record import Record
@@ -25,17 +26,19 @@ class Chart:
 
     objects: list
     matcher: Matcher
+    outliner: Outliner
 
     @classmethod
     def of(cls, folder, *visits):
         contents = read_paths([write(folder, *visits)])
         objects = [measure_object(header, contents.catalogue) for header in contents.outlines]
-        return cls(objects, Matcher(contents.catalogue.stack_of))
+        stack_of = contents.catalogue.stack_of
+        return cls(objects, Matcher(stack_of), Outliner(stack_of, {}))
 
     def assessments(self, *statements):
         at = datetime.datetime(2026, 8, 1)
         said = say.Corrections([say.Correction(each, "reader", "seen", at) for each in statements])
-        record = Record(DEFAULT_PROFILE, self.matcher, corrections=said)
+        record = Record(DEFAULT_PROFILE, self.matcher, self.outliner, corrections=said)
         return [assess_patient(objects, record) for objects in by_patient(self.objects, "", said)]
 
     def visits(self, *statements):

@@ -94,7 +94,7 @@ def report_on(stack, masks, history=(), *, algorithm=Algorithm.AUTOMATIC):
     method = Method("LabSeg", by_hand=algorithm is Algorithm.MANUAL)
     regions = {name: region_of(mask, stack.grid) for name, mask in masks.items()}
     outlines = {
-        name: Outline(measure(region), (region,) if region.sections else (), algorithm, method, "1")
+        name: Outline(measure(region), (region,) if region.sections else (), algorithm, method)
         for name, region in regions.items()
     }
     volumes = [*history, {name: each.measures.volume_mm3 for name, each in outlines.items()}]

@@ -1,0 +1,37 @@
+"""Gather all that there is to assess: outlines received, lesions pointed at, and bare scans."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from dicomnode.followup.catalogue import Catalogue, Imaged
+from dicomnode.followup.measured import MeasuredObject
+from dicomnode.followup.memo import Memo
+from dicomnode.followup.pointing import clicks, with_pointers_outlined
+from dicomnode.followup.record import Record
+from dicomnode.followup.unoutlined import scans_in, unoutlined_studies
+
+
+@dataclass(frozen=True, slots=True)
+class Holdings:
+    """`awaited` are the studies that other software still has time to outline."""
+
+    objects: Sequence[MeasuredObject]
+    awaited: Sequence[Imaged]
+
+
+def holdings_of(
+    received: Sequence[MeasuredObject],
+    catalogue: Catalogue,
+    record: Record,
+    memo: Memo,
+    is_due: Callable[[Imaged], bool],
+) -> Holdings:
+    """Outline what people have marked, and add the scans that lesions may be carried over to."""
+    objects = [*received, *clicks(record.corrections, catalogue)]
+    objects, awaited = with_pointers_outlined(objects, record.outliner), []
+    for study in unoutlined_studies(objects, catalogue):
+        if is_due(study):
+            objects += scans_in(study, catalogue, memo)
+        else:
+            awaited.append(study)
+    return Holdings(objects, awaited)

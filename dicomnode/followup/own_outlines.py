@@ -1,0 +1,182 @@
+"""Where the node outlines a course's lesions itself, and what it then compares them with."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import combinations
+
+from dicomnode.core import wording
+from dicomnode.core.notes import Note, NoteCode
+from dicomnode.core.profile import Disease
+from dicomnode.core.sizes import LesionFacts
+from dicomnode.followup.assessment import Outline
+from dicomnode.followup.attendance import Attendance
+from dicomnode.followup.outliner import Made, Refusal
+from dicomnode.followup.record import Record
+from dicomnode.followup.scan import Scan
+from dicomnode.followup.sighting import Sighting
+from dicomnode.followup.tracks import Track
+from dicomnode.read.outlines import Algorithm
+
+_NOT_LOOKED_FOR = Note(
+    NoteCode.PROPAGATED,
+    "No outlines were received for this study, so the node looked for the earlier lesions by "
+    "itself. New lesions were not looked for.",
+)
+
+
+class OwnOutlines:
+    """Lesions are carried from their last received outline, so an error does not pass on.
+
+    A lesion that the node has outlined at a visit is `own` there, and is compared with the same
+    method's outlines on the earlier scans. Any other is compared with received outlines alone.
+    """
+
+    def __init__(
+        self,
+        facts: Mapping[Track, LesionFacts],
+        attendances: Sequence[Attendance],
+        record: Record,
+    ) -> None:
+        self._tracks, self._attendances = facts, attendances
+        self._outliner, self._matcher = record.outliner, record.matcher
+        self._is_schwannoma = record.profile.disease is Disease.SCHWANNOMA
+        self._remade: dict[Sighting, Sighting | Refusal] = {}
+        self._doubtful: set[tuple[Track, int]] = set()
+        self._outcomes = [self._outline_visit(index) for index in range(len(attendances))]
+
+    def own_at(self, index: int) -> frozenset[Track]:
+        """Return the lesions whose outline at a visit is the node's."""
+        outcomes = self._outcomes[index].items()
+        return frozenset(track for track, each in outcomes if isinstance(each, Sighting))
+
+    def sighting(self, track: Track, index: int, own: Collection[Track]) -> Sighting | None:
+        """Return a lesion's outline at a visit, for a comparison of these `own` lesions."""
+        received = track.sightings.get(index)
+        if track not in own:
+            return received
+        made = self._outcomes[index].get(track)
+        if made is None and received and received.outline.regions:
+            made = self._again(track, received)
+        return made if isinstance(made, Sighting) else received
+
+    def is_doubtful(self, track: Track, index: int) -> bool:
+        """Tell whether a lesion's outline at a visit may be that of another."""
+        return index in track.doubtful or (track, index) in self._doubtful
+
+    def notes(self, index: int, names: Mapping[Track, str]) -> Iterator[Note]:
+        """Say what the node did at a visit, and what it could not do."""
+        if self._attendances[index].unoutlined:
+            yield _NOT_LOOKED_FOR
+        for track, outcome in self._outcomes[index].items():
+            if isinstance(outcome, Sighting):
+                yield from self._compared_with(track, index, names[track])
+            elif index in track.sightings:
+                remark = f"{names[track]} has the volume of its received outline, as partial-volume"
+                yield Note(NoteCode.OWN_OUTLINE, f"{remark} volumetry failed: {outcome.reason}.")
+            else:
+                remark = f"{names[track]} was not outlined: {outcome.reason}."
+                yield Note(NoteCode.NOT_ASSESSED, remark)
+
+    def _compared_with(self, track: Track, index: int, name: str) -> Iterator[Note]:
+        pairs = [
+            f"{wording.volume(made.outline.measures.volume_mm3)} on {received.scan.date} "
+            f"(reported as {wording.volume(received.outline.measures.volume_mm3)})"
+            for visit, received in track.sightings.items()
+            if visit < index and track not in self._outcomes[visit]
+            if (made := self.sighting(track, visit, [track])) and made is not received
+        ]
+        if pairs:
+            remark = f"For this comparison only, the node's method measured {name} at"
+            yield Note(NoteCode.OWN_OUTLINE, f"{remark} {', '.join(pairs)}.")
+
+    def _outline_visit(self, index: int) -> dict[Track, Sighting | Refusal]:
+        outcomes = dict[Track, Sighting | Refusal]()
+        unoutlined = self._attendances[index].unoutlined
+        for track in self._tracks:
+            if sighting := track.sightings.get(index):
+                refines = self._is_schwannoma and sighting.scan.modality == "MR"
+                if sighting.outline.made or (refines and sighting.outline.regions):
+                    outcomes[track] = self._again(track, sighting)
+            elif _is_expected_on(unoutlined, track, index):
+                outcomes[track] = self._carry(track, index)
+        if unoutlined:
+            outlined = {track: track.sightings.get(index) for track in self._tracks} | outcomes
+            found = {track: s for track, s in outlined.items() if isinstance(s, Sighting)}
+            for pair in combinations(found, 2):
+                if _share_voxels(*(found[track] for track in pair)):
+                    shared = Refusal("it cannot be told apart from a neighbouring lesion")
+                    outcomes |= {track: shared for track in pair if index not in track.sightings}
+        return outcomes
+
+    def _again(self, track: Track, received: Sighting) -> Sighting | Refusal:
+        if received.outline.made and len(received.outline.parts) == 1:
+            return received
+        if received not in self._remade:
+            made = self._unsuited(track, received) or self._outliner.again(
+                received.scan, received.outline.regions
+            )
+            self._remade[received] = made if isinstance(made, Refusal) else _as(received, made)
+        return self._remade[received]
+
+    def _unsuited(self, track: Track, received: Sighting) -> Refusal | None:
+        if self._tracks[track].is_node:
+            return Refusal("it is a lymph node, for which the node has no method")
+        if len(received.outline.parts) > 1:
+            return Refusal("it has split into fragments")
+        if received.doubt:
+            return Refusal(f"it {received.doubt}")
+        return None
+
+    def _carry(self, track: Track, index: int) -> Sighting | Refusal:
+        last = max(visit for visit in (*track.sightings, *track.merged_into) if visit < index)
+        if last in track.merged_into or any(t.merged_into.get(last) is track for t in self._tracks):
+            return Refusal("it has merged with another lesion")
+        received, place = track.sightings[last], track.expected[index]
+        if not received.outline.regions:
+            return Refusal("it was gone, and the node does not look for a return")
+        if place.scan.modality == "MR" and not (self._is_schwannoma or received.outline.made):
+            return Refusal("on MR, the node outlines lesions only under the schwannoma profile")
+        earlier = self._again(track, received)
+        if isinstance(earlier, Refusal):
+            return Refusal(f"on the scan of {received.scan.date}, {earlier.reason}")
+        assert earlier.outline.made
+        made = _unlike(received.scan, place.scan, earlier.outline.made) or self._outliner.carried(
+            place.scan, place.position_mm, earlier.outline.made
+        )
+        if isinstance(made, Refusal):
+            return made
+        if not self._matcher.same_anatomy(received.scan, place.scan):
+            self._doubtful.add((track, index))
+        outline = Outline.of(made, Algorithm.AUTOMATIC)
+        return Sighting(received.description, (), place.scan, outline)
+
+
+def _is_expected_on(scans: Collection[Scan], track: Track, index: int) -> bool:
+    if index < track.first_visit or index in track.out_of_view or index in track.merged_into:
+        return False
+    return track.expected[index].scan in scans
+
+
+def _as(received: Sighting, made: Made) -> Sighting:
+    outline = Outline.of(made, Algorithm.SEMIAUTOMATIC)
+    return replace(received, outline=replace(outline, keys=received.outline.keys), pieces=())
+
+
+def _unlike(earlier: Scan, later: Scan, made: Made) -> Refusal | None:
+    """A person can allow for such a change of protocol; the methods cannot."""
+    then, now = earlier.acquisition, later.acquisition
+    if later.modality == "MR":
+        if then.sequence and now.sequence and then.sequence != now.sequence:
+            return Refusal(f"this study has no series in the sequence of {earlier.date}")
+        if then.contrast != "none" and now.contrast == "none":
+            return Refusal(f"this study has no series with contrast, as on {earlier.date}")
+    before_mm, after_mm = then.thickness_mm or 0, now.thickness_mm or 0
+    if after_mm > max(1.5 * before_mm, made.measures.effective_diameter_mm / 3) and before_mm:
+        return Refusal(f"slices of {after_mm:.3g} mm are too thick to compare with {before_mm:.3g}")
+    return None
+
+
+def _share_voxels(one: Sighting, other: Sighting) -> bool:
+    return one.scan == other.scan and any(
+        first.meets(second) for first in one.outline.regions for second in other.outline.regions
+    )
