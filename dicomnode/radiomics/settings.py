@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 # A co-occurrence matrix grows with the square of this, and its eigenvalues with the cube.
-MOST_GREY_LEVELS = 1024
+MOST_GREY_LEVELS = 2048
 _DEFAULT_BIN_WIDTH = 25.0
 
 

@@ -1,0 +1,150 @@
+"""Find a mask's lesion on an image's grid."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from dicomnode.radiomics.settings import FeatureError
+
+Box = tuple[slice, ...]
+Flags = NDArray[np.bool_]
+
+# Spacings rounded to three decimals drift this far, in voxels, across 512 columns.
+_GRID_TOLERANCE = 0.1
+_MOST_VOXELS = 2**27
+_LONGEST_SIDE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Lesion:
+    """Which voxels of an image are the lesion's. Arrays run z, y, x."""
+
+    image: sitk.Image
+    box: Box  # the least that holds them
+    inside: Flags  # of the box's shape
+
+    @property
+    def spacing_mm(self) -> tuple[float, ...]:
+        return tuple(self.image.GetSpacing()[::-1])
+
+    def values(self) -> NDArray[Any]:
+        """Return the values of the lesion's voxels, in the order of `inside`."""
+        values: NDArray[Any] = sitk.GetArrayViewFromImage(self.image)[self.box][self.inside]
+        return values
+
+    def cropped(self, margins: NDArray[Any]) -> "Lesion":
+        """Return the lesion in an image that reaches at most so many voxels beyond it."""
+        starts, stops = np.array([(each.start, each.stop) for each in self.box]).T
+        low = np.maximum(starts - np.ceil(margins), 0).astype(int)
+        high = np.minimum(stops + np.ceil(margins), self.image.GetSize()[::-1]).astype(int)
+        image = self.image[box_at(low, high - low)[::-1]]
+        return Lesion(image, box_at(starts - low, stops - starts), self.inside)
+
+
+def box_at(corner: Any, shape: Any) -> Box:
+    return tuple(slice(int(at), int(at + size)) for at, size in zip(corner, shape, strict=True))
+
+
+def check_size(shape: Any) -> None:
+    """Refuse a block of voxels that would exhaust the memory."""
+    if max(shape) > _LONGEST_SIDE or shape[0] * shape[1] * shape[2] > _MOST_VOXELS:
+        raise FeatureError(
+            f"The lesion's box would be {' x '.join(f'{n:.0f}' for n in shape[::-1])} voxels; the "
+            f"limit is {_MOST_VOXELS:,} in all and {_LONGEST_SIDE} a side. Use a coarser spacing."
+        )
+
+
+def box_of(mask: NDArray[Any]) -> Box | None:
+    """Return the least box around what is not 0, reading the empty slices only once."""
+    # The greatest of a run of bytes is the quickest test that numpy has.
+    as_bytes = mask.view(np.uint8)
+    (slices,) = as_bytes.reshape(len(mask), -1).max(axis=1).nonzero()
+    if not len(slices):
+        return None
+    shadow = as_bytes[slices[0] : slices[-1] + 1].max(axis=0)
+    rows, columns = shadow.max(axis=1).nonzero()[0], shadow.max(axis=0).nonzero()[0]
+    held = slices, rows, columns // mask.itemsize
+    return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in held)
+
+
+def lesion_of(image: sitk.Image, mask: sitk.Image, label: int | None = None) -> Lesion:
+    """Return the lesion of a mask whose voxels coincide with the image's."""
+    image, mask = _in_3d(image, "image"), _in_3d(mask, "mask")
+    labels = sitk.GetArrayViewFromImage(mask)
+    if not (box := box_of(labels)):
+        raise FeatureError("The mask is empty.")
+    inside = _chosen(labels[box], label)
+    if label is not None or labels.dtype.kind == "f":  # the bytes of -0.0 are not 0
+        if not (within := box_of(inside)):
+            raise FeatureError(f"The mask has no voxel with label {label or 'above 0'}.")
+        inside = inside[within]
+        box = box_at([a.start + b.start for a, b in zip(box, within, strict=True)], inside.shape)
+    check_size(inside.shape)
+    if _geometry(image) != _geometry(mask):
+        box, inside = _on_grid(image, mask, box, inside)
+    return Lesion(image, box, inside)
+
+
+def _in_3d(image: sitk.Image, role: str) -> sitk.Image:
+    if not isinstance(image, sitk.Image):
+        raise FeatureError(f"The {role} must be a SimpleITK image, not {type(image).__name__}.")
+    if (
+        image.GetDimension() > 3
+        or image.GetNumberOfComponentsPerPixel() != 1
+        or not image.GetNumberOfPixels()
+    ):
+        raise FeatureError(f"The {role} must have two or three dimensions, and one value a voxel.")
+    return image if image.GetDimension() == 3 else sitk.JoinSeries([image])
+
+
+def _chosen(labels: NDArray[Any], label: int | None) -> Flags:
+    inside: Flags = labels != 0 if label is None else labels == label
+    if label == 0:
+        raise FeatureError("Label 0 is the background.")
+    if label is None and inside.any():
+        first = labels.flat[inside.argmax()]
+        if np.count_nonzero(labels == first) != np.count_nonzero(inside):
+            found = [f"{each:g}" for each in np.unique(labels[inside])[:6]]
+            listed = ", ".join(found[:5] + ["..."] * (len(found) > 5))
+            raise FeatureError(
+                f"The mask holds several labels or fractions ({listed}). "
+                "Choose a label, or make the mask binary."
+            )
+    return inside
+
+
+def _geometry(image: sitk.Image) -> tuple[object, ...]:
+    return image.GetSize(), image.GetOrigin(), image.GetSpacing(), image.GetDirection()
+
+
+def _on_grid(image: sitk.Image, mask: sitk.Image, box: Box, inside: Flags) -> tuple[Box, Flags]:
+    """Carry over a mask that is cropped, flipped, turned or rounded; none of which changes it."""
+    corners = np.array(list(itertools.product(*((each.start, each.stop) for each in box))))
+    points = (mask.TransformIndexToPhysicalPoint(each[::-1]) for each in corners.tolist())
+    found = np.array([image.TransformPhysicalPointToContinuousIndex(p)[::-1] for p in points])
+    # Row i is the step on the image's grid for one along the mask's axis i.
+    steps = np.rint((found[[4, 2, 1]] - found[0]) / np.array(inside.shape)[:, None])
+    start = np.rint(found[0])
+    drift = np.abs(start + (corners - corners[0]) @ steps - found).max()
+    if not (drift <= _GRID_TOLERANCE and np.array_equal(steps @ steps.T, np.eye(3))):
+        raise FeatureError(
+            f"The mask's voxels do not coincide with the image's: the mask has {_grid(mask)}, "
+            f"the image {_grid(image)}. If they belong together, resample the mask onto the image."
+        )
+    inside = np.flip(inside, tuple(np.flatnonzero(steps.sum(axis=1) < 0)))
+    inside = np.ascontiguousarray(inside.transpose(np.abs(steps).argmax(axis=0)))
+    start -= (steps.sum(axis=0) < 0) * (np.array(inside.shape) - 1)
+    if (start < 0).any() or (start + inside.shape > image.GetSize()[::-1]).any():
+        raise FeatureError("The mask's lesion reaches outside the image.")
+    return box_at(start, inside.shape), inside
+
+
+def _grid(image: sitk.Image) -> str:
+    spacing, origin = (
+        ", ".join(f"{mm:g}" for mm in each) for each in (image.GetSpacing(), image.GetOrigin())
+    )
+    return f"spacing ({spacing}) from ({origin})"

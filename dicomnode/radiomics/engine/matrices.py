@@ -1,0 +1,190 @@
+"""Count all five texture matrices in one pass over the grey levels."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicomnode.radiomics.engine.compiled import compiled
+
+Levels = NDArray[np.uint16]
+Counts = NDArray[np.int32]
+
+# Steps (z, y, x) from the 13 neighbours that come before a voxel. The first 4 lie in its slice.
+DIRECTIONS = np.array([s for s in itertools.product((-1, 0, 1), repeat=3) if s > (0, 0, 0)])
+IN_PLANE = 4
+_NEIGHBOURS = 26
+
+
+@dataclass(frozen=True, eq=False)
+class Matrices:
+    """Counts by grey level, whose row 0 is empty.
+
+    `steps[direction, level]` says what came before each voxel of that level. Up to the highest
+    level, the column is that of a different neighbour, 0 being outside the lesion. Beyond, column
+    highest + n counts the voxels that are the nth of a run, from n = 2. So one count serves both
+    co-occurrence and run length.
+    """
+
+    steps: Counts
+    dependence: Counts  # [level, equal neighbours]
+    neighboured: Counts  # [level, neighbours]
+    differences: NDArray[np.int64]  # [level, neighbours]: the sum of |level - their mean| x them
+    zone_levels: Levels
+    zone_sizes: Counts
+
+
+def _to_join() -> NDArray[np.uint16]:
+    """For each set of equal earlier neighbours, as bits, keep one of every touching group.
+
+    Those that touch each other are in one zone already.
+    """
+    touching = np.abs(DIRECTIONS[:, None] - DIRECTIONS).max(axis=2) <= 1
+    bits = 1 << np.arange(len(DIRECTIONS))
+    left = np.arange(1 << len(DIRECTIONS))
+    around = np.bitwise_or.reduce((left[:, None] & bits > 0) * (touching @ bits), axis=1)
+    kept = np.zeros_like(left)
+    while left.any():
+        group = left & -left
+        kept |= group
+        for _ in DIRECTIONS:
+            group = around[group] & left
+        left = left & ~group
+    return kept.astype(np.uint16)
+
+
+_TO_JOIN = _to_join()
+_LOWEST_BIT = np.array([max((n & -n).bit_length() - 1, 0) for n in range(len(_TO_JOIN))], np.uint8)
+
+
+def matrices_of(levels: Levels, highest: int, voxels: int) -> Matrices:
+    """Count the matrices of a block of grey levels that has a border of 0, the outside."""
+    _, rows, columns = levels.shape
+    area = rows * columns
+    steps = np.zeros((len(DIRECTIONS), highest + 1, highest + max(levels.shape) - 1), np.int32)
+    dependence, neighboured = np.zeros((2, highest + 1, _NEIGHBOURS + 1), np.int32)
+    differences = np.zeros(dependence.shape, np.int64)
+    parents, sizes = np.empty((2, voxels + 1), np.int32)
+    zone_levels = np.empty(voxels + 1, np.uint16)
+    zones = _count(
+        levels.reshape(-1),
+        DIRECTIONS @ (area, columns, 1),
+        (steps, dependence, neighboured, differences),
+        (parents, sizes, zone_levels),
+        (np.empty((len(DIRECTIONS), 2 * area), np.uint16), np.empty((4, area), np.uint16)),
+        np.zeros(2 * area, np.int32),
+        (_TO_JOIN, _LOWEST_BIT),
+    )
+    return Matrices(steps, dependence, neighboured, differences, zone_levels[:zones], sizes[:zones])
+
+
+@compiled
+def _count(
+    levels: Levels,
+    offsets: NDArray[np.int64],
+    matrices: tuple[Counts, Counts, Counts, NDArray[np.int64]],
+    zones: tuple[Counts, Counts, Levels],
+    scratch: tuple[Levels, Levels],
+    labels: Counts,
+    tables: tuple[Levels, NDArray[np.uint8]],
+) -> int:
+    """Fill the matrices slice by slice, and return the number of zones.
+
+    `columns` and `labels` hold this slice and the last, which take turns in their two halves.
+    Indices are unsigned, since numba tests every signed one for being negative.
+    """
+    steps, dependence, neighboured, differences = matrices
+    parents, sizes, zone_levels = zones
+    columns, around = scratch
+    to_join, lowest_bit = tables
+    area = around.shape[1]
+    u = np.uint64
+    opened = 0
+    for plane in range(1, len(levels) // area - 1):
+        start, stop = plane * area, (plane + 1) * area
+        while start < stop and levels[start] == 0:
+            start += 1
+        while start < stop and levels[stop - 1] == 0:
+            stop -= 1
+        ring = start % (2 * area)
+        for direction in range(13):
+            offset = offsets[direction]
+            before = (start - offset) % (2 * area)
+            _compare(levels, start, stop, offset, direction, around)
+            _follow(levels, start, stop, offset, columns[direction], ring, before, steps.shape[1])
+        for at in range(stop - start):
+            level = levels[u(start + at)]
+            if level == 0:
+                continue
+            for direction in range(13):
+                steps[direction, level, columns[direction, u(ring + at)]] += 1
+            neighbours = around[2, u(at)]
+            dependence[level, around[1, u(at)]] += 1
+            neighboured[level, neighbours] += 1
+            differences[level, neighbours] += abs(
+                np.int64(level) * np.int64(neighbours) - np.int64(around[3, u(at)])
+            )
+            bits = np.int64(to_join[around[0, u(at)]])
+            zone = opened
+            if bits == 0:
+                parents[u(zone)], sizes[u(zone)], zone_levels[u(zone)] = zone, 0, level
+                opened += 1
+            while bits:
+                slot = ring + at - offsets[lowest_bit[u(bits)]]
+                other = labels[u(slot + 2 * area if slot < 0 else slot)]
+                while parents[u(other)] != other:
+                    parents[u(other)] = parents[u(parents[u(other)])]
+                    other = parents[u(other)]
+                parents[u(max(zone, other))] = min(zone, other)
+                zone = min(zone, other)
+                bits &= bits - 1
+            labels[u(ring + at)] = zone
+            sizes[u(zone)] += 1
+    for zone in range(opened - 1, -1, -1):  # a parent is older than its children
+        if parents[zone] != zone:
+            sizes[parents[zone]] += sizes[zone]
+    whole = 0
+    for zone in range(opened):
+        sizes[whole], zone_levels[whole] = sizes[zone], zone_levels[zone]
+        whole += parents[zone] == zone
+    return whole
+
+
+@compiled
+def _compare(
+    levels: Levels, start: int, stop: int, offset: int, direction: int, around: Levels
+) -> None:
+    """Add the two neighbours along one direction to what is known around each voxel.
+
+    The rows of `around`: which earlier neighbours are equal, as bits; how many of all are equal;
+    how many are in the lesion; and the sum of their levels.
+    """
+    u, short = np.uint64, np.uint16
+    bit, kept = short(1 << direction), short(0xFFFF if direction else 0)
+    for at in range(stop - start):
+        level = levels[u(start + at)]
+        back, ahead = levels[u(start - offset + at)], levels[u(start + offset + at)]
+        around[0, at] = (around[0, at] & kept) | (bit if back == level else short(0))
+        around[1, at] = (around[1, at] & kept) + short(back == level) + short(ahead == level)
+        around[2, at] = (around[2, at] & kept) + short(back != 0) + short(ahead != 0)
+        around[3, at] = (around[3, at] & kept) + back + ahead
+
+
+@compiled
+def _follow(
+    levels: Levels,
+    start: int,
+    stop: int,
+    offset: int,
+    columns: Levels,
+    ring: int,
+    before: int,
+    run_of_one: int,
+) -> None:
+    """Work out each voxel's column of `Matrices.steps` from that of the voxel before it."""
+    u, short = np.uint64, np.uint16
+    for at in range(stop - start):
+        back = levels[u(start - offset + at)]
+        longer = short(max(columns[u(before + at)], short(run_of_one)) + short(1))
+        columns[u(ring + at)] = longer if back == levels[u(start + at)] else back

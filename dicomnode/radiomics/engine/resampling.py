@@ -1,0 +1,104 @@
+"""Put a lesion and its surroundings on a grid of another spacing."""
+
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from dicomnode.radiomics.engine.lesion import Lesion, box_of, check_size
+from dicomnode.radiomics.settings import Convention, FeatureError, Interpolator, Settings
+
+_INTERPOLATORS = {
+    Interpolator.BSPLINE: sitk.sitkBSpline,
+    Interpolator.LINEAR: sitk.sitkLinear,
+    Interpolator.NEAREST: sitk.sitkNearestNeighbor,
+}
+# A voxel's pull on a cubic spline falls by 0.268 a step: to 4e-12 after so many.
+_SPLINE_REACH = 20
+_PYRADIOMICS_MARGIN = 5  # its padDistance, which is all that its filters then see
+_ROUNDING_ERROR = 1e-7
+
+
+def resampled(lesion: Lesion, settings: Settings, margin_mm: float = 0.0) -> Lesion:
+    """Return the lesion on the convention's grid, which is laid out from the whole image.
+
+    Under the IBSI's convention the new image reaches `margin_mm` beyond the lesion, for filters.
+    """
+    is_ibsi = settings.convention is Convention.IBSI
+    old_mm = np.array(lesion.image.GetSpacing())
+    new_mm = np.array([new or old for new, old in zip(settings.spacing_mm, old_mm, strict=True)])
+    if not is_ibsi:  # PyRadiomics leaves an axis alone along which the lesion is one voxel
+        new_mm = np.where(np.array(lesion.inside.shape[::-1]) == 1, old_mm, new_mm)
+    if np.allclose(old_mm, new_mm):
+        return lesion if is_ibsi else lesion.cropped(np.full(3, _PYRADIOMICS_MARGIN))
+    margins = np.ceil(margin_mm / new_mm) + 2 if is_ibsi else np.full(3, _PYRADIOMICS_MARGIN)
+    grid = _grid(lesion, new_mm, margins, centred=is_ibsi)
+
+    how = sitk.sitkLinear if is_ibsi else sitk.sitkNearestNeighbor
+    shares = sitk.Resample(_mask(lesion), grid, sitk.Transform(), how, 0, sitk.sitkFloat32)
+    inside = sitk.GetArrayViewFromImage(shares) >= 0.5 - _ROUNDING_ERROR
+    if not (box := box_of(inside)):
+        raise FeatureError("Resampling leaves no voxel of the lesion. Use a finer spacing.")
+
+    source = lesion.image
+    near = lesion.cropped(((margins + 2) * new_mm / old_mm + _SPLINE_REACH)[::-1]).image
+    if settings.interpolator is Interpolator.BSPLINE:  # which works through all that it is given
+        source = near
+    how = _INTERPOLATORS[settings.interpolator]
+    smooth = sitk.Resample(source, grid, sitk.Transform(), how, 0, sitk.sitkFloat64)
+    stored = _stored(sitk.GetArrayFromImage(smooth), sitk.GetArrayViewFromImage(near), is_ibsi)
+    image = sitk.GetImageFromArray(stored)
+    image.CopyInformation(grid)
+    return Lesion(image, box, inside[box])
+
+
+def _grid(
+    lesion: Lesion, new_mm: NDArray[Any], margins: NDArray[Any], *, centred: bool
+) -> sitk.Image:
+    """Return the part of the new grid that lies around the lesion. Arrays here run x, y, z."""
+    old_mm, size = np.array(lesion.image.GetSpacing()), np.array(lesion.image.GetSize())
+    ratio = old_mm / new_mm
+    if centred:
+        count = np.ceil(size * ratio - _ROUNDING_ERROR)
+        first = (size - 1) / 2 - (count - 1) / 2 / ratio
+    else:
+        count = np.ceil(size * ratio)
+        first = 0.5 * (new_mm - old_mm) / old_mm
+    starts, stops = np.array([(each.start, each.stop) for each in lesion.box[::-1]]).T
+    low = np.maximum(np.floor((starts - 0.5) * ratio - margins), 0)
+    high = np.minimum(np.ceil((stops - 0.5) * ratio + margins), count - 1)
+    check_size((high - low + 1)[::-1].tolist())
+    grid = sitk.Image((high - low + 1).astype(int).tolist(), sitk.sitkUInt8)
+    grid.SetSpacing(new_mm.tolist())
+    grid.SetDirection(lesion.image.GetDirection())
+    corner = (first + low / ratio).tolist()
+    grid.SetOrigin(lesion.image.TransformContinuousIndexToPhysicalPoint(corner))
+    return grid
+
+
+def _mask(lesion: Lesion) -> sitk.Image:
+    """Draw the lesion from the image's own origin.
+
+    Rounding decides which voxel is nearest to a point midway between two, and from this origin
+    it decides as it does in PyRadiomics.
+    """
+    image, box = lesion.image, lesion.box[::-1]
+    size = [min(each.stop + 1, n) for each, n in zip(box, image.GetSize(), strict=True)]
+    mask = sitk.Image(size, sitk.sitkUInt8)
+    mask[box] = sitk.GetImageFromArray(lesion.inside.astype(np.uint8))
+    mask.SetOrigin(image.GetOrigin())
+    mask.SetSpacing(image.GetSpacing())
+    mask.SetDirection(image.GetDirection())
+    return mask
+
+
+def _stored(values: NDArray[Any], original: NDArray[Any], is_ibsi: bool) -> NDArray[Any]:
+    """Round whole numbers as the IBSI does, or cut them off as PyRadiomics does."""
+    if is_ibsi:
+        return np.rint(values) if np.array_equal(original, np.rint(original)) else values
+    if original.dtype.kind != "f":
+        # Where a new voxel falls on an old one, 100 may come out as 99.99999999999999.
+        limits = np.iinfo(original.dtype)
+        values = np.clip(values + np.copysign(_ROUNDING_ERROR, values), limits.min, limits.max)
+    return values.astype(original.dtype)
