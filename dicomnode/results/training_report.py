@@ -51,20 +51,22 @@ def pdf(model: Model, training: Training, remarks: Sequence[str]) -> bytes:
 def _verdict(evaluation: Evaluation) -> dict[str, object]:
     auc = evaluation.predictions.auc()
     limits = auc and auc.interval()
-    is_better = bool(limits and limits[0] > 0.5)
-    if not limits:
-        reason = "These rows give no confidence interval, so the model is not shown to beat chance."
-    elif is_better:
+    is_above = bool(limits and limits[0] > 0.5)
+    is_confirmed = is_above and evaluation.method is Method.HELD_OUT
+    if is_confirmed:
         reason = "The 95 % confidence interval lies above 0.5: the model ranks better than chance."
-    else:
+    elif is_above:
         reason = (
-            "The 95 % confidence interval does not lie above 0.5: no better than chance is shown."
+            "The 95 % confidence interval lies above 0.5. But folds share training rows, which "
+            "makes it too narrow: confirm the model on a cohort that is held out."
         )
+    else:
+        reason = "These rows do not show that the model ranks better than chance."
     return {
         "headline": f"AUC {summary.with_interval(auc)}" if auc else "No AUC",
         "basis": summary.name_of(evaluation),
         "reason": reason,
-        "is_better": is_better,
+        "is_confirmed": is_confirmed,
     }
 
 

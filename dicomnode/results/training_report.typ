@@ -31,8 +31,8 @@
 ))
 
 #text(13pt, strong(words.name)) #h(3mm) #text(dim, words.about)
-#let (headline, basis, reason, is_better) = words.verdict
-#let colour = if is_better { plain } else { caution }
+#let (headline, basis, reason, is_confirmed) = words.verdict
+#let colour = if is_confirmed { plain } else { caution }
 #block(above: 3.5mm, width: 100%, inset: (x: 4mm, y: 3.2mm), fill: colour.lighten(89%), stroke: (left: 3pt + colour), {
   text(18pt, colour, strong(headline)) + h(3mm) + text(10pt, dim, basis)
   block(above: 3mm, text(10.5pt, reason))

@@ -48,7 +48,7 @@ def auc_table(evaluations: Sequence[Evaluation]) -> Table:
         counts = f"{len(said.outcome):,}", f"{said.outcome.sum():,}"
         figures = with_interval(auc), _p(auc, 0.5), _share(each.fold_auc, 3)
         rows.append((each.cohort or ALL_COHORTS, each.method, *counts, *figures))
-    counts = ">Rows", ">Positive"
+    counts = ">Rows", ">Events"
     return ("Cohort", "Tested", *counts, ">AUC (95 % CI)", ">p, chance", ">Fold mean"), rows
 
 

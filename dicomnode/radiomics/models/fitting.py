@@ -52,8 +52,7 @@ def fit(cases: Cases, recipe: Recipe, chance: np.random.Generator) -> Fit:
     names = list(dict.fromkeys([*rule.features, z_scores.names[best]]))
     scaling = scaling_of(names, cases.values[:, [cases.names.index(name) for name in names]])
     fitted = {name: z_scores.values[:, z_scores.names.index(name)] for name in names}
-    # With the margin, rounding cannot lift the row that lies on the cut-off above it.
-    cutoff = min(cutoff_of(_probabilities(rule, fitted), cases.outcome) + 1e-9, 1.0)
+    cutoff = cutoff_of(_probabilities(rule, fitted), cases.outcome)
     return Fit(rule, scaling, cutoff, z_scores.names[best], 1 if leaning[best] > 0 else -1)
 
 

@@ -74,11 +74,13 @@ def _estimate(shares: Floats, outcome: Flags, patient: Places) -> Estimate:
 def cutoff_of(scores: Floats, outcome: Flags) -> float:
     """Return the cut-off with the best sensitivity at a specificity over 0.8. Above it is positive.
 
-    Of several with that sensitivity, it is the one with the best specificity.
+    Of several with that sensitivity, it is the one with the best specificity,
+    halfway to the next score.
     """
     cutoffs = np.unique(scores)
     true, missed = (
         np.sort(scores[each]).searchsorted(cutoffs, "right") for each in (~outcome, outcome)
     )
     allowed = true / true[-1] > LEAST_SPECIFICITY
-    return float(cutoffs[allowed & (missed == missed[allowed].min())].max())
+    best = np.flatnonzero(allowed & (missed == missed[allowed].min()))[-1]
+    return float(cutoffs[best : best + 2].mean())
