@@ -23,6 +23,7 @@ from dicomnode.cli import (
     measure,
     model,
     move_database,
+    segment,
     serve,
     status,
     thresholds,
@@ -51,6 +52,7 @@ app.command()(erase.erase)
 app.command()(move_database.move_database)
 app.command()(assess.assess)
 app.command()(measure.measure)
+app.command()(segment.segment)
 app.command(context_settings=change.CONTEXT_SETTINGS)(change.change)
 app.command()(thresholds.thresholds)
 app.command()(calibrate.calibrate)

@@ -11,6 +11,7 @@ from dicomnode.read.errors import UnreadableError, failing_alone
 from dicomnode.read.header import Header
 from dicomnode.read.layout import LaidOut, lay_out, read_drawing
 from dicomnode.read.lesion_kinds import LesionKind, kind_of
+from dicomnode.read.marks import is_marking
 from dicomnode.read.outlines import Description
 from dicomnode.read.source import Source, find_source
 
@@ -33,10 +34,14 @@ class Survey:
     outlines: tuple[SurveyedOutline, ...] = ()
     notes: tuple[Note, ...] = ()
     failure: str | None = None
+    is_marking: bool = False
 
 
 def survey(header: Header, catalogue: Catalogue) -> Survey:
     """Measure an object's outlines. Bad input gives a failure, and does not raise."""
+    if is_marking(header):
+        remark = "Skipped: it holds a reader's marks, and no outlines. `assess` starts from marks."
+        return Survey(header, notes=(Note(NoteCode.LEFT_OUT, remark),), is_marking=True)
     try:
         drawing = read_drawing(header)
         source = find_source(drawing, header, catalogue.candidates(drawing, header.study_uid))

@@ -1,4 +1,4 @@
-"""Write the outlines on one scan as a binary Segmentation on that scan's grid.
+"""Write the outlines on one scan as a Segmentation on that scan's grid.
 
 highdicom's constructor wants the masks at full size, so the frames are packed here from the crops.
 """
@@ -44,9 +44,13 @@ def write_seg(
     identity: Identity,
     slot: int,
     now: datetime,
+    full: int = 1,
 ) -> bytes:
-    """Return the file. Its segments are numbered from 1, in the order given."""
-    grid, first = stack.grid, stack.slices[0]
+    """Return the file. Its segments are numbered from 1, in the order given.
+
+    It is BINARY, or FRACTIONAL where the value of a `full` voxel is more than 1.
+    """
+    grid, first, bits = stack.grid, stack.slices[0], 1 if full == 1 else 8
     frames = _frames(segments, grid)
     indices = sorted({index for _, index in frames})
     sources = [stack.slices[index].header for index in indices]
@@ -70,21 +74,23 @@ def write_seg(
                     ),
                 )
             ],
-            SegmentationType="BINARY",
+            SegmentationType="BINARY" if full == 1 else "FRACTIONAL",
             SegmentSequence=[_segment(*numbered) for numbered in enumerate(segments, 1)],
             SamplesPerPixel=1,
             PhotometricInterpretation="MONOCHROME2",
             Rows=grid.rows,
             Columns=grid.columns,
-            BitsAllocated=1,
-            BitsStored=1,
-            HighBit=0,
+            BitsAllocated=bits,
+            BitsStored=bits,
+            HighBit=bits - 1,
             PixelRepresentation=0,
             LossyImageCompression="01" if identity.lossy else "00",
             NumberOfFrames=len(frames),
         )
     )
-    seg.add_new("PixelData", "OB", _pixel_data(frames, grid))
+    if full > 1:
+        seg.SegmentationFractionalType, seg.MaximumFractionalValue = "OCCUPANCY", full
+    seg.add_new("PixelData", "OB", _pixel_data(frames, grid, bits))
     seg.update(_dimensions(derive_uid("dimensions", issued.uid)))
     seg.SharedFunctionalGroupsSequence = [_shared_groups(grid)]
     seg.PerFrameFunctionalGroupsSequence = _per_frame_groups(frames, indices, stack)
@@ -103,9 +109,9 @@ def _frames(segments: Sequence[Segment], grid: Grid) -> _Frames:
     return dict(sorted(frames.items())) or {(1, len(grid) // 2): []}
 
 
-def _pixel_data(frames: _Frames, grid: Grid) -> BytesIO:
+def _pixel_data(frames: _Frames, grid: Grid, bits: int) -> BytesIO:
     """Pack the frames with no padding between them (PS3.5 8.1.1), touching only outlined rows."""
-    frame_bits = grid.rows * grid.columns
+    frame_bits = grid.rows * grid.columns * bits
     size = -(-len(frames) * frame_bits // 16) * 2
     if size > _MOST_PIXEL_BYTES:
         raise UnpublishableError(
@@ -116,10 +122,10 @@ def _pixel_data(frames: _Frames, grid: Grid) -> BytesIO:
     for frame, patches in enumerate(frames.values()):
         for row, column, patch in patches:
             height, width = patch.shape
-            start, lead = divmod(frame * frame_bits + row * grid.columns, 8)
-            bits = np.zeros(lead + height * grid.columns, np.uint8)
-            bits[lead:].reshape(height, -1)[:, column : column + width] = patch.pixels
-            band = np.packbits(bits, bitorder="little")
+            start, lead = divmod(frame * frame_bits + row * grid.columns * bits, 8)
+            pixels = np.zeros(lead + height * grid.columns, np.uint8)
+            pixels[lead:].reshape(height, -1)[:, column : column + width] = patch.pixels
+            band = np.packbits(pixels, bitorder="little") if bits == 1 else pixels
             packed[start : start + len(band)] |= band
     return buffer
 

@@ -1,0 +1,96 @@
+"""Write the outlines that `dicomnode segment` made, as an image file or as a SEG."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from pydicom.uid import SegmentationStorage, generate_uid
+
+from dicomnode.followup.issued import Issued, ResultKind
+from dicomnode.followup.outliner import Made
+from dicomnode.followup.scan import Study
+from dicomnode.imaging.grid import SAME_PLANE_MM, Grid
+from dicomnode.imaging.itk import image_of_region
+from dicomnode.imaging.region import Region
+from dicomnode.read.outlines import Algorithm
+from dicomnode.read.stack import Stack
+from dicomnode.results.errors import UnpublishableError
+from dicomnode.results.identity import identity_of
+from dicomnode.results.seg import write_seg
+from dicomnode.results.segments import Segment, colour
+from sr_templates import codes
+
+MOST_LABELS = 255
+
+
+def label_of(number: int) -> str:
+    """Return what the lesion at the first, second or any point is called."""
+    return f"Lesion {number}"
+
+
+def write_image_file(
+    path: Path, lesions: Mapping[int, Made], like: sitk.Image | Grid, *, binary: bool
+) -> None:
+    """Write each voxel's share of tumour, or else a mask that holds the lesions' numbers."""
+    like = _image_on(like) if isinstance(like, Grid) else like
+    regions = {number: _region(made, binary=binary) for number, made in lesions.items()}
+    drawn = (
+        image_of_region(region, like) * (number if region.full == 1 else 1)
+        for number, region in regions.items()
+    )
+    joined = reduce(sitk.Maximum, drawn)
+    try:
+        sitk.WriteImage(joined, path, useCompression=True)
+    except RuntimeError as error:
+        raise UnpublishableError(f"The file {path} cannot be written.") from error
+
+
+def write_seg_file(path: Path, lesions: Mapping[int, Made], stack: Stack, *, binary: bool) -> None:
+    """Write a SEG. Its UIDs are random, so a node takes it as input and not for its own result."""
+    header, regions = stack.slices[0].header, [_region(m, binary=binary) for m in lesions.values()]
+    segments = [
+        Segment(
+            label_of(number),
+            generate_uid(None),
+            codes.LESION,
+            None,
+            colour(number),
+            Algorithm.SEMIAUTOMATIC,
+            made.method.software,
+            region.sections,
+        )
+        for (number, made), region in zip(lesions.items(), regions, strict=True)
+    ]
+    uid, series_uid = generate_uid(None), generate_uid(None)
+    issued = Issued(
+        ResultKind.SEG, uid, SegmentationStorage, header.study_uid, series_uid, 1, "none"
+    )
+    identity = identity_of(Study(header.patient.id, header.study_uid, header.date, header.path))
+    path.write_bytes(
+        write_seg(issued, segments, stack, identity, 0, datetime.now(), full=regions[0].full)
+    )
+
+
+def _region(made: Made, *, binary: bool) -> Region:
+    return made.region if binary else made.fraction or made.region
+
+
+def _image_on(grid: Grid) -> sitk.Image:
+    steps_mm = np.array([*grid.lattice.steps_mm[::-1], grid.lattice.normal * (grid.step_mm or 1)])
+    if len(grid) > 1:  # the median step would add up its rounding
+        steps_mm[2] = grid.lattice.normal * np.ptp(grid.slabs.offsets_mm) / (len(grid) - 1)
+    even_mm = grid.origins_mm[0] + np.outer(np.arange(len(grid)), steps_mm[2])
+    if np.abs(even_mm - grid.origins_mm).max() > 2 * SAME_PLANE_MM:
+        raise UnpublishableError(
+            "The slices are tilted or unevenly spaced, which only a SEG can hold. "
+            "Give --out a name that ends in .dcm."
+        )
+    spacing_mm = np.linalg.norm(steps_mm, axis=1)
+    image = sitk.Image([grid.columns, grid.rows, len(grid)], sitk.sitkUInt8)
+    image.SetOrigin(grid.origins_mm[0].tolist())
+    image.SetSpacing(spacing_mm.tolist())
+    image.SetDirection((steps_mm.T / spacing_mm).ravel().tolist())
+    return image
