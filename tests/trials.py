@@ -17,10 +17,11 @@ from dicomnode.core.profile import DEFAULT_PROFILE
 from dicomnode.demo.phantom import Grid, Lesion, Scan, synthetic_uid, write_visit
 from dicomnode.followup.folders import assess_paths
 from dicomnode.followup.survey import survey
+from dicomnode.read.classes import LABEL_MAP_SEGMENTATION
 from dicomnode.read.errors import INTERNAL_FAULT
-from dicomnode.read.index import LABEL_MAP_SEGMENTATION
 from dicomnode.results.document import assessments_document
 from dicomnode.results.folder import write_results
+from tests import marks
 from tests.damage import Original, damage
 
 DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
@@ -202,6 +203,11 @@ def _forms(visit):
     yield "rtstruct", structure_set(outlined)
     yield "rtstruct-delimited", with_undefined_lengths(structure_set(outlined))
     yield "rtstruct-implicit", in_syntax(structure_set(outlined), uid.ImplicitVRLittleEndian)
+    images = [dcmread(path, stop_before_pixels=True) for path in visit.images]
+    drawn = [marks.arrow((6, 28, 38), label="Nodule"), marks.circle((3, 24, 12), 4)]
+    yield "marks", marks.mark_sr(images, drawn)
+    yield "marks-in-space", marks.mark_sr(images, drawn, in_space=True)
+    yield "marks-presented", marks.mark_presentation(images, drawn)
 
 
 def _in_bytes(visit, kind):

@@ -1,6 +1,6 @@
 """The work of `dicomnode segment`, which is loaded only when that command runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from dicomnode.cli.output import WRONG_USAGE, fail
 from dicomnode.cli.problems import Problem
 from dicomnode.cli.terminal import progress
 from dicomnode.core.notes import Note, NoteCode
-from dicomnode.followup.coverage import lacks_a_neighbour
+from dicomnode.followup.coverage import cut_short, no_slice_is_due
 from dicomnode.followup.folders import _files
 from dicomnode.followup.outliner import NODULE, PARTIAL_VOLUME, Made
 from dicomnode.imaging.diameters import measure
@@ -141,12 +141,7 @@ class Job:
             raise UnreadableError("The series has one slice, and does not say how thick it is.")
         by_nodule = header.modality == "CT" if self.by_nodule is None else self.by_nodule
         self._outline_all(volume_of(stack), places, outcome, by_nodule=by_nodule)
-        for number, made in outcome.lesions.items():
-            if lacks_a_neighbour(made.region, Source(stack, True, 0)):
-                remark = (
-                    f"A slice seems to be missing at lesion {number}; its volume may be inexact."
-                )
-                outcome.notes.append(Note(NoteCode.MISSING_IMAGES, remark))
+        outcome.notes += _doubts(outcome.lesions, stack)
         if self.out and outcome.lesions:
             if is_image_file(self.out):
                 write_image_file(self.out, outcome.lesions, stack.grid, binary=self.binary)
@@ -191,6 +186,16 @@ class Job:
         fraction = find(volume, points_mm, fill_holes=self.fill_holes)
         region, comparison = place(fraction, volume.grid), comparison_of(volume, fraction)
         return Made(PARTIAL_VOLUME, measure(fraction), region, fraction, comparison)
+
+
+def _doubts(lesions: Mapping[int, Made], stack: Stack) -> Iterator[Note]:
+    source = Source(stack, by_uid=True, missing=0)
+    for number, made in lesions.items():
+        if why := cut_short(made.region, made.region, source):
+            yield Note(NoteCode.CUT_SHORT, f"Lesion {number} {why}, so it may be larger.")
+        elif not no_slice_is_due(made.region, source):
+            remark = f"A slice seems to be missing at lesion {number}, so it may be inexact."
+            yield Note(NoteCode.MISSING_IMAGES, remark)
 
 
 def _on_image(image: sitk.Image, voxel: Floats) -> Sequence[float]:

@@ -77,11 +77,13 @@ def shape_of(graphic_type: str, points: Floats, *, closed: bool = False) -> Shap
         shape, count = _ROUND[graphic_type]
         if len(points) != count:
             name = attribute_name("GraphicData")
-            raise UnreadableError(f"{name} must hold {count} points for a {graphic_type}.")
+            raise UnreadableError(f"{name} must hold {count} points for the type {graphic_type}.")
         return shape
     if graphic_type in ("POINT", "MULTIPOINT") or len(points) <= 2:
         return Shape.POINTS
-    if closed or graphic_type == "POLYGON" or np.allclose(points[0], points[-1], 0, 1e-3):
+    # A freehand curve ends near its start, but seldom on it.
+    slack = 0.2 * np.ptp(points, axis=0).max() if len(points) > _MOST_CORNERS else 1e-3
+    if closed or graphic_type == "POLYGON" or np.linalg.norm(points[0] - points[-1]) <= slack:
         return Shape.CURVE
     return None
 

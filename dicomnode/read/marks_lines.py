@@ -81,7 +81,7 @@ def _meets(seen: Floats, length: float) -> Floats:
         np.maximum(first.imag, second.imag) >= -_TOUCH
     )
     upright = np.abs(step.imag) > 2 * np.abs(step.real)
-    return np.asarray(reaches & upright & (along > 0) & (along < length))
+    return np.asarray(reaches & upright & (along > -_TOUCH) & (along < length + _TOUCH))
 
 
 def _as_points(numbers: Sequence[complex]) -> Floats:

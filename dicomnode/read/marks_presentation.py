@@ -130,7 +130,9 @@ def _compound(graphic: Dataset) -> tuple[Shape | None, Floats] | None:
         return None
     points = coordinates_in(graphic)
     if len(points) != 2:
-        raise UnreadableError(f"{attribute_name('GraphicData')} must hold 2 points for a {kind}.")
+        raise UnreadableError(
+            f"{attribute_name('GraphicData')} must hold 2 points for the type {kind}."
+        )
     (left, top), (right, bottom), (x, y) = *points, points.mean(axis=0)
     shape, points = {
         "ARROW": (Shape.POINTS, points[:1]),

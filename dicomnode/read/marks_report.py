@@ -36,6 +36,8 @@ _OUTLINED_ELSEWHERE = ("121191", "121214", "130488", "118565006", "G-D705")
 _TYPED_SCHEMES = ("CORNERSTONEJS", "CST4")
 _TOOL = re.compile(r"cornerstone\w*@[^:]*:(\w+)", re.IGNORECASE)
 _NOT_FOR_LESIONS = re.compile("Angle|Calibration|KeyImage|Ultrasound|Label|Text")
+# OHIF saves the node's own calipers again, with their verdicts, beside those that a reader adds.
+_OWN_LABEL = re.compile(r"\(auto[,)]")
 _INTERNAL_ID = re.compile(r"web annotation|.*@.*|[\da-f{}-]{16,}|\d+(\.\d+){2,}", re.IGNORECASE)
 
 
@@ -112,6 +114,8 @@ def _drawn(top: Sequence[Dataset], report: Dataset) -> Drawn | None:
     if tool and _NOT_FOR_LESIONS.search(tool[1]):
         return None
     description = _description(contents, by_cornerstone=tool is not None)
+    if tool and _OWN_LABEL.search(description.label):
+        return None
     if description.category and description.category.value in _ANATOMY and not description.type:
         return None
     figures = list(dict.fromkeys(filter(None, (_figure(each, report) for each in graphics))))
