@@ -13,8 +13,17 @@ from sqlalchemy import Connection, insert, select, update
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.jobs import Job, JobKind, request
-from dicomnode.archive.tables import objects, outlines, patients, results, studies, watches
+from dicomnode.archive.tables import (
+    objects,
+    outlines,
+    patients,
+    results,
+    studies,
+    used_series,
+    watches,
+)
 from dicomnode.followup.catalogue import Imaged
+from dicomnode.followup.scan import Scan
 from dicomnode.read.header import Header, Kind
 
 _HEADER = TypeAdapter(Header)
@@ -45,6 +54,12 @@ def reassess(connection: Connection, numbers: Iterable[int]) -> None:
     """Ask for these patients to be assessed."""
     for number in set(numbers):
         request(connection, Job(JobKind.ASSESS, str(number)))
+
+
+def note_used(connection: Connection, patient: int, scans: Iterable[Scan]) -> None:
+    """Note that results were made from these scans."""
+    if rows := [{"uid": scan.series_uid, "patient": patient} for scan in scans]:
+        connection.execute(upsert(used_series).on_conflict_do_nothing(), rows)
 
 
 class Index:

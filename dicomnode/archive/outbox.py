@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Row, delete, func, insert, or_, select, updat
 
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
+from dicomnode.archive.index import note_used
 from dicomnode.archive.jobs import Job, JobKind, request
 from dicomnode.archive.tables import deliveries, identities, patients, results
 from dicomnode.followup.assessment import Report
@@ -121,6 +122,7 @@ class Outbox:
             _address(connection, {id_: each.kind for each, id_ in ids.items()}, routes)
             if named := _identities(patient, report):
                 connection.execute(upsert(identities).on_conflict_do_nothing(), named)
+            note_used(connection, patient, report.visit.scans if report.visit else ())
         return True
 
     def readdress(self, routes: Routes) -> None:

@@ -21,6 +21,7 @@ from dicomnode.archive.tables import (
     patients,
     results,
     studies,
+    used_series,
     watches,
 )
 
@@ -73,6 +74,7 @@ def _is_needed() -> ColumnElement[bool]:
     is_tied = exists().where(named.c.digest == of_study.c.digest, has_images)
     return or_(
         exists().where(watches.c.uid == objects.c.series_uid),
+        exists().where(used_series.c.uid == objects.c.series_uid),
         *(
             exists().where(each == objects.c.digest)
             for each in (*referring, results.c.study_digest)

@@ -1,7 +1,7 @@
 """The tables. Change them only together with a migration; times are seconds since 1970.
 
-`objects`, `studies`, `outlines`, `watches`, `matchings`, `courses`, `bars` and `terms` can be made
-again from the files. The others cannot.
+`objects`, `studies`, `outlines`, `watches`, `matchings`, `features`, `courses`, `bars` and `terms`
+can be made again from the files. The others cannot.
 """
 
 from sqlalchemy import (
@@ -113,6 +113,24 @@ matchings = Table(
     Column("key", Text, primary_key=True),
     Column("made_by", Text, nullable=False),
     Column("answer", LargeBinary, nullable=False),
+)
+
+# Radiomic features, kept as matchings are.
+features = Table(
+    "features",
+    metadata,
+    Column("patient", ForeignKey("patients.id"), primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("made_by", Text, nullable=False),
+    Column("answer", LargeBinary, nullable=False),
+)
+
+# The series that results were made from, which retention spares.
+used_series = Table(
+    "used_series",
+    metadata,
+    Column("uid", Text, primary_key=True),
+    Column("patient", ForeignKey("patients.id"), primary_key=True, index=True),
 )
 
 identities = Table(

@@ -70,6 +70,7 @@ class Ledger:
         self._masses: list[dict[str, Mass]] = []
         self._last_doubt: dict[str, int] = {}
         self.days: list[int] = []
+        self.why_not: list[Mapping[str, str]] = []
         self.first_visits: dict[str, int] = {}
         """The lesions that are followed, each with the visit that first showed it."""
         self.names: dict[str, None] = {}
@@ -99,6 +100,7 @@ class Ledger:
         self._masses.append(masses)
         self.names |= dict.fromkeys([*visit.sizes, *visit.merged_into])
         self.days.append(visit.day)
+        self.why_not.append(visit.why_not)
 
     def forget_gone(self) -> None:
         """Stop following the lesions that are gone at the last visit."""

@@ -78,7 +78,9 @@ def _not_assessed(findings: Findings) -> Iterator[Note]:
     ledger = findings.ledger
     for name, lesion in findings.lesions.items():
         mass = ledger.mass(name, findings.visit)
-        if mass is None:
+        if mass is None and (why := ledger.why_not[findings.visit].get(name)):
+            text = f"{name} was not outlined: {why}. That does not show that it is gone."
+        elif mass is None:
             text = f"{name} was not outlined at this visit, which does not show that it is gone."
         elif mass.name != name:
             continue

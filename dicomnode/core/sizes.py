@@ -99,7 +99,8 @@ class VisitSizes:
 
     `merged_into` names, for each lesion that has no size of its own at this visit because it has
     grown together with another, the lesion whose size includes it. `non_target` and
-    `new_lesions` are a person's input, or None.
+    `new_lesions` are a person's input, or None. `why_not` has, for a lesion that was looked for
+    and not outlined, the reason as a clause.
     """
 
     day: int
@@ -107,3 +108,4 @@ class VisitSizes:
     merged_into: Mapping[str, str] = field(default_factory=dict)
     non_target: NonTargetStatus | None = None
     new_lesions: bool | None = None
+    why_not: Mapping[str, str] = field(default_factory=dict)

@@ -112,7 +112,8 @@ class Comparison:
         hosts = {names[track]: track.merged_into.get(index) for track in course.facts}
         merged = {name: names[host] for name, host in hosts.items() if host in course.facts}
         attendance = course.attendances[index]
-        visit = VisitSizes(attendance.date.toordinal(), sizes, merged)
+        why_not = {names[track]: why for track, why in course.outlines.refusals_at(index).items()}
+        visit = VisitSizes(attendance.date.toordinal(), sizes, merged, why_not=why_not)
         for said, _ in self._corrections.about(NonTarget, attendance.studies):
             visit = replace(visit, non_target=said.status, new_lesions=said.new_lesions)
         return visit

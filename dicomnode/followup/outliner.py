@@ -83,7 +83,7 @@ class Outliner:
                 made = _outline(volume, _corners_mm(regions))
             shared = made.region.contains(voxels_mm).sum()
             if 2 * shared < _LEAST_DICE * (len(voxels_mm) + made.region.voxels):
-                raise NotAssessedError("the method does not agree with the outline that it has")
+                raise NotAssessedError("the outline found differs from the one received")
             return made
 
         shapes = [(each.bounds_mm, [s.patch.total for s in each.sections]) for each in regions]

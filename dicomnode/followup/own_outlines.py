@@ -63,8 +63,13 @@ class OwnOutlines:
         """Tell whether a lesion's outline at a visit may be that of another."""
         return index in track.doubtful or (track, index) in self._doubtful
 
+    def refusals_at(self, index: int) -> dict[Track, str]:
+        """Return the reasons why lesions could not be outlined at a visit."""
+        outcomes = self._outcomes[index].items()
+        return {track: each.reason for track, each in outcomes if isinstance(each, Refusal)}
+
     def notes(self, index: int, names: Mapping[Track, str]) -> Iterator[Note]:
-        """Say what the node did at a visit, and what it could not do."""
+        """Say what the node did at a visit."""
         if self._attendances[index].unoutlined:
             yield _NOT_LOOKED_FOR
         for track, outcome in self._outcomes[index].items():
@@ -73,9 +78,6 @@ class OwnOutlines:
             elif index in track.sightings:
                 remark = f"{names[track]} has the volume of its received outline, as partial-volume"
                 yield Note(NoteCode.OWN_OUTLINE, f"{remark} volumetry failed: {outcome.reason}.")
-            else:
-                remark = f"{names[track]} was not outlined: {outcome.reason}."
-                yield Note(NoteCode.NOT_ASSESSED, remark)
 
     def _compared_with(self, track: Track, index: int, name: str) -> Iterator[Note]:
         pairs = [
@@ -138,7 +140,8 @@ class OwnOutlines:
             return Refusal("on MR, the node outlines lesions only under the schwannoma profile")
         earlier = self._again(track, received)
         if isinstance(earlier, Refusal):
-            return Refusal(f"on the scan of {received.scan.date}, {earlier.reason}")
+            unsuited = f"the node's method does not suit it (on {received.scan.date}, "
+            return Refusal(f"{unsuited}{earlier.reason})")
         assert earlier.outline.made
         made = _unlike(received.scan, place.scan, earlier.outline.made) or self._outliner.carried(
             place.scan, place.position_mm, earlier.outline.made

@@ -42,6 +42,13 @@ def test_unused_series_go_and_measuring_again_gives_the_same(tmp_path, new_datab
     assert assessments_document(site.tasks.chart(1)[0].assessments) == before
 
 
+def test_a_series_that_lesions_were_looked_for_on_stays(tmp_path):
+    later = scan(1, **ANNA)
+    site = Site(tmp_path, propagate_after=0).take(visit_of(0, ball("A", 6), **ANNA), later)
+    assert sum(remove_unused(site.archive, time.time())) == 0
+    assert later.images[0].SeriesInstanceUID in series_of(site)
+
+
 def test_images_stay_while_an_outline_of_their_patient_is_unread(tmp_path):
     site = Site(tmp_path).take(images := scan(0, **ANNA))
     site.tasks.index(site.receive(seg(images, [ball("A", 6)], StudyInstanceUID="1.2.3")))

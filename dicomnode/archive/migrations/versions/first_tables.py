@@ -184,6 +184,14 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_courses_changed_at"), "courses", ["changed_at"], unique=False)
     op.create_table(
+        "used_series",
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_used_series_patient")),
+        sa.PrimaryKeyConstraint("uid", "patient", name=op.f("pk_used_series")),
+    )
+    op.create_index(op.f("ix_used_series_patient"), "used_series", ["patient"], unique=False)
+    op.create_table(
         "identities",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("patient", sa.Integer(), nullable=False),
@@ -202,6 +210,15 @@ def upgrade() -> None:
         sa.Column("answer", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_matchings_patient")),
         sa.PrimaryKeyConstraint("patient", "key", name=op.f("pk_matchings")),
+    )
+    op.create_table(
+        "features",
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("made_by", sa.Text(), nullable=False),
+        sa.Column("answer", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_features_patient")),
+        sa.PrimaryKeyConstraint("patient", "key", name=op.f("pk_features")),
     )
     op.create_table(
         "outlines",
