@@ -12,6 +12,7 @@ from benchmarks.console import console
 from benchmarks.history import history
 from benchmarks.main_job import main_job, receipt, start_up
 from benchmarks.matching import matching
+from benchmarks.partial_volume import partial_volume
 from benchmarks.pictures import pictures
 from benchmarks.scale import scale
 from benchmarks.soak import two_workers
@@ -27,6 +28,7 @@ BENCHMARKS = {
         history,
         console,
         matching,
+        partial_volume,
         pictures,
         tables,
         two_workers,

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+import highdicom as hd
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+
+from benchmarks.baseline import labels_on
 
 # CSF, brain and tumour, as Vokurka et al. measured them (AJNR 2002).
 MEANS, WIDTHS = np.array([0.0, 500, 1600]), np.array([150.0, 50, 250])
@@ -51,6 +54,16 @@ class Scan:
     @property
     def volume_mm3(self):
         return self.truth.sum() * np.prod(self.image.GetSpacing())
+
+    @property
+    def values(self):
+        return sitk.GetArrayFromImage(self.image)
+
+    def showing(self, values):
+        """Return the image with other values, or as it is for None."""
+        image = sitk.GetImageFromArray(self.values if values is None else values)
+        image.CopyInformation(self.image)
+        return image
 
 
 def head(
@@ -121,3 +134,9 @@ def head(
     image.SetOrigin(origin.tolist())
     held = np.argwhere(truth)[:, ::-1] if truth.any() else counts[None] // 2
     return Scan(image, truth, origin + np.array([held.min(0), held.max(0)]) * spacing)
+
+
+def glioma(folder):
+    """Return a real scan of a glioma, and the mask that came with it."""
+    image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder / "mr")))
+    return image, sitk.GetArrayFromImage(labels_on(image, hd.seg.segread(folder / "seg.dcm"))) > 0

@@ -10,7 +10,7 @@ from dicomnode.imaging.grid import Floats, Grid
 from dicomnode.imaging.placing import corner_on_grid
 from dicomnode.imaging.polygons import FULL
 from dicomnode.imaging.region import Region
-from dicomnode.imaging.volume import Volume
+from dicomnode.imaging.volume import Values, Volume
 from dicomnode.imaging.warp import Warp
 from dicomnode.segment.errors import NotAssessedError
 from dicomnode.segment.mixture.voxels import blurred, grown, positions_mm, spacing_mm
@@ -18,7 +18,8 @@ from dicomnode.segment.mixture.voxels import blurred, grown, positions_mm, spaci
 _AROUND_MM = 25.0
 _SCHEDULE = ((4.0, 1200), (2.0, 2000), (1.0, 4000))
 """The blur in mm and the number of points of each round."""
-_LEAST_LIKENESS = 0.7
+_LEAST_LIKENESS, _LEAST_OVERLAP = 0.7, 0.25
+_SLIDE_MM, _LEAST_WORSENING = 3.0, 1.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,52 +40,90 @@ def growth_map(
     Raises `NotAssessedError` where the anatomy does not settle the alignment.
     """
     first, second = _Scene.of(earlier, earlier_fraction), _Scene.of(later, later_fraction)
-    pivot_mm, target_mm = (
-        np.array(each.centroid_mm) for each in (later_fraction, earlier_fraction)
-    )
-    # A single slice can only slide and turn in its plane.
-    lattice = later.grid.lattice
-    axes = np.array([*lattice.steps_mm / np.array(lattice.spacing_mm)[:, None], lattice.normal])
-    free = np.kron(np.eye(2), axes)[[0, 1, 5] if len(later.grid) == 1 else slice(None)]
-
-    def warp_of(moves: Floats) -> Warp:
-        shift_mm, turn_mm = (moves @ free).reshape(2, 3)
-        rotation = Rotation.from_rotvec(turn_mm / _AROUND_MM).as_matrix()
-        return Warp(target_mm + shift_mm - rotation @ pivot_mm, rotation)
-
-    moves, likeness = np.zeros(len(free)), 0.0
+    motion = _Motion.between(later_fraction, earlier_fraction, is_flat=len(later.grid) == 1)
+    moves = np.zeros(len(motion.axes))
     for blur_mm, count in _SCHEDULE:
-        moving, fixed = first.anatomy(blur_mm), second.anatomy(blur_mm)
+        fixed = second.anatomy(blur_mm)
         points_mm = second.landmarks_mm(fixed, count)
-        tones = fixed.sample(points_mm)
-
-        def misses(
-            moves: Floats, points_mm: Floats = points_mm, tones=tones, moving=moving
-        ) -> Floats:
-            return _differences(tones, moving.sample(warp_of(moves).rigid(points_mm)))
-
-        def slopes(moves: Floats, step_mm: float = blur_mm / 4) -> Floats:
-            steps = step_mm * np.eye(len(moves))
-            return np.transpose([misses(moves + s) - misses(moves - s) for s in steps]) / (
-                2 * step_mm
-            )
-
+        match = _Match(motion, points_mm, fixed.sample(points_mm), first.anatomy(blur_mm))
         moves = least_squares(
-            misses, moves, slopes, loss="soft_l1", f_scale=0.5, max_nfev=15, ftol=1e-3
+            match.misses, moves, match.slopes, loss="soft_l1", f_scale=0.5, max_nfev=20, ftol=1e-3
         ).x
-        left = misses(moves)
-        likeness = 1 - float(np.mean(left[left != 0] ** 2)) / 2 if left.any() else 0.0
-    if likeness < _LEAST_LIKENESS:
-        raise NotAssessedError(
-            "the anatomy around the tumour could not be aligned between the scans"
-        )
-    warp = warp_of(moves)
+    if not match.is_settled(moves):
+        raise NotAssessedError("the anatomy around the tumour does not show how the head has moved")
+    warp = motion.warp(moves)
     grid, _ = later.around(warp.backward(earlier_fraction.corners_mm().reshape(-1, 3)), 2)
     shape = len(grid), grid.rows, grid.columns
     centres_mm = positions_mm(grid, np.indices(shape).reshape(3, -1).T)
     shares = Volume.of_array(first.grid, "MR", first.shares).sample(warp.rigid(centres_mm))
     voxels = np.rint(np.nan_to_num(shares) * FULL).astype(np.uint8).reshape(shape)
-    return GrowthMap(Region.on_grid(grid, voxels, FULL), later_fraction, likeness)
+    return GrowthMap(Region.on_grid(grid, voxels, FULL), later_fraction, match.likeness(moves))
+
+
+@dataclass(frozen=True, eq=False)
+class _Motion:
+    """The shifts and turns that are open, each in mm at the edge of the surroundings."""
+
+    pivot_mm: Floats
+    target_mm: Floats
+    axes: Floats
+
+    @classmethod
+    def between(cls, source: Region, target: Region, *, is_flat: bool) -> "_Motion":
+        """Start with one centroid on the other. A lone slice moves only in its plane."""
+        lattice = source.lattice
+        in_plane = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+        axes = np.kron(np.eye(2), [*in_plane, lattice.normal])
+        centres_mm = np.array(source.centroid_mm), np.array(target.centroid_mm)
+        return cls(*centres_mm, axes[[0, 1, 5]] if is_flat else axes)
+
+    def warp(self, moves: Floats) -> Warp:
+        shift_mm, turn_mm = (moves @ self.axes).reshape(2, 3)
+        rotation = Rotation.from_rotvec(turn_mm / _AROUND_MM).as_matrix()
+        return Warp(self.target_mm + shift_mm - rotation @ self.pivot_mm, rotation)
+
+
+@dataclass(frozen=True, eq=False)
+class _Match:
+    """Points of one scan with their values, to be found in the other."""
+
+    motion: _Motion
+    points_mm: Floats
+    values: Values
+    other: Volume
+
+    def misses(self, moves: Floats) -> Floats:
+        """Return the differences once gain and offset are taken out, and 0 where one is unknown."""
+        pair = np.array([self.values, self._others(moves)], float)
+        known, found = np.isfinite(pair).all(axis=0), np.zeros(len(self.values))
+        if known.mean() > _LEAST_OVERLAP:
+            a, b = ((each - each.mean()) / (each.std() or 1) for each in pair[:, known])
+            found[known] = a - b
+        return found
+
+    def slopes(self, moves: Floats) -> Floats:
+        steps = np.eye(len(moves)) / 2
+        return np.transpose([self.misses(moves + s) - self.misses(moves - s) for s in steps])
+
+    def likeness(self, moves: Floats) -> float:
+        known = np.isfinite(self.values + self._others(moves))
+        if known.mean() <= _LEAST_OVERLAP:
+            return 0.0
+        return 1 - float(np.mean(self.misses(moves)[known] ** 2)) / 2
+
+    def is_settled(self, moves: Floats) -> bool:
+        """Tell whether the anatomy fits, and fits worse when slid the way that it resists least."""
+        likeness, slopes = self.likeness(moves), self.slopes(moves)
+        shifts = ~self.motion.axes[:, 3:].any(axis=1)
+        # Each column is a shift of the tumour, with the turn that best makes up for it.
+        ways = np.linalg.pinv(slopes.T @ slopes)[:, shifts]
+        easiest = ways @ np.linalg.eigh(ways[shifts])[1][:, -1]
+        slide = _SLIDE_MM * easiest / (np.linalg.norm(easiest[shifts]) or 1)
+        slid = max(self.likeness(moves + slide), self.likeness(moves - slide))
+        return likeness >= _LEAST_LIKENESS and 1 - slid > _LEAST_WORSENING * (1 - likeness)
+
+    def _others(self, moves: Floats) -> Values:
+        return self.other.sample(self.motion.warp(moves).rigid(self.points_mm))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,14 +162,3 @@ class _Scene:
         weights = np.sqrt(steep).ravel().astype(float).cumsum()
         chosen = np.searchsorted(weights, (np.arange(count) + 0.5) / count * weights[-1])
         return positions_mm(self.grid, np.transpose(np.unravel_index(chosen, values.shape)))
-
-
-def _differences(ones: Floats, others: Floats) -> Floats:
-    """Return the differences once gain and offset are taken out, and 0 where either is unknown."""
-    known, found = np.isfinite(ones + others), np.zeros(len(ones))
-    if known.sum() > len(ones) / 4:
-        a, b = (
-            (each[known] - each[known].mean()) / (each[known].std() or 1) for each in (ones, others)
-        )
-        found[known] = a - b
-    return found

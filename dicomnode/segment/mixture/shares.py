@@ -50,7 +50,7 @@ def tumour_shares(values: Floats, tissues: Tissues, mass: Mask, foreign: Mask) -
             misses, noise = _misses(own, prior, covered, behind, tissues)
             spread = 4 * _DOUBT**2 * prior * (1 - prior)
             trust = spread / (spread + noise)
-            depth += _step(trust @ misses, trust @ _bell(depth))
+            depth += _step(float(trust @ misses), float(trust @ _bell(depth)))
         trust = np.maximum(trust, 1 - _FAR**2 * noise / (misses**2 + 1e-12))
         shares[reach] = prior + trust * misses
     shares[reach] = _bounded(shares[reach])
@@ -95,7 +95,7 @@ def _misses(
     """Return by how much each voxel's value puts its share above the prior, and the variance."""
     weights = prior**5 * covered
     mean = weights @ (values - (1 - prior) * behind.values) / (weights @ prior)
-    contrast = _contrast(mean, behind, tissues)
+    contrast = _contrast(float(mean), behind, tissues)
     variance = prior * tissues.widths[2] ** 2
     variance += (1 - prior) * (behind.noise_variance + (1 - prior) * behind.variance)
     return (values - behind.values) / contrast - prior, variance / contrast**2

@@ -9,7 +9,7 @@ from dicomnode.imaging.grid import Floats, Grid
 Mask = NDArray[np.bool_]
 Window = tuple[slice, ...]
 
-_IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
+_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1,), (0,), (0,)))
 
 
 def spacing_mm(grid: Grid) -> Floats:
@@ -34,16 +34,32 @@ def shrunk(mask: Mask) -> Mask:
 
 
 def filled(mask: Mask) -> Mask:
-    """Add what the mask encloses on each slice. Thick slices blur away a cyst's roof and floor."""
-    structure = np.pad(_IN_PLANE, ((1, 1), (0, 0), (0, 0)))
-    labels, _ = ndimage.label(np.pad(~mask, ((0,), (1,), (1,)), constant_values=True), structure)
-    return np.asarray(labels != labels[:, :1, :1])[:, 1:-1, 1:-1]
+    """Add what the mask encloses on each slice, even where noise leaves a chink in the wall.
+
+    Slices are taken one by one because thick ones blur away a cyst's roof and floor.
+    """
+    window, solid = window_of(mask, 2), mask.copy()
+    wall = ndimage.maximum_filter(mask[window], (1, 3, 3))
+    inner = ndimage.maximum_filter(_enclosed(wall), (1, 3, 3))
+    closed = ndimage.minimum_filter(wall | inner, (1, 3, 3))
+    solid[window] |= _enclosed(mask[window]) | closed & ndimage.maximum_filter(inner, (1, 5, 5))
+    return solid
+
+
+def _enclosed(mask: Mask) -> Mask:
+    labels, _ = ndimage.label(np.pad(~mask, ((0,), (1,), (1,)), constant_values=True), _IN_PLANE)
+    return np.asarray((labels != labels[:, :1, :1])[:, 1:-1, 1:-1] & ~mask)
+
+
+def depths(mask: Mask, pixel: Floats | float = 1.0) -> Floats:
+    """Return each voxel's distance, within its slice, from the nearest one outside the mask."""
+    return np.array([ndimage.distance_transform_edt(each, pixel) for each in mask])
 
 
 def blurred(values: NDArray[np.generic], sigma: ArrayLike) -> Floats:
     """Smooth by a Gaussian of so many voxels."""
     sigmas = np.where(np.array(values.shape) > 1, sigma, 0)
-    return np.asarray(ndimage.gaussian_filter(values, sigmas, output=float, truncate=3))
+    return np.asarray(ndimage.gaussian_filter(np.asarray(values, np.float64), sigmas, truncate=3))
 
 
 def window_of(mask: Mask, margin: ArrayLike = 0) -> Window:
