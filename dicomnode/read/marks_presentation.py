@@ -23,6 +23,7 @@ from dicomnode.read.marks_figures import (
 )
 from dicomnode.read.marks_lines import MOST_VERTICES, marks_among
 from dicomnode.read.outlines import Description, Reference
+from dicomnode.read.references import references_in
 
 _MOST_GRAPHICS = 5 * MOST_LESIONS
 _MOST_LINES_ON_AN_IMAGE = 500
@@ -134,7 +135,7 @@ def _compound(graphic: Dataset) -> tuple[Shape | None, Floats] | None:
             f"{attribute_name('GraphicData')} must hold 2 points for the type {kind}."
         )
     (left, top), (right, bottom), (x, y) = *points, points.mean(axis=0)
-    shape, points = {
+    shape, unturned = {
         "ARROW": (Shape.POINTS, points[:1]),
         "RULER": (None, points),
         "RECTANGLE": (Shape.CURVE, [(left, top), (right, top), (right, bottom), (left, bottom)]),
@@ -143,7 +144,7 @@ def _compound(graphic: Dataset) -> tuple[Shape | None, Floats] | None:
     pivot = np.array(numbers(graphic, "RotationPoint", 2) or (x, y))
     angle = np.radians(hint(graphic, "RotationAngle") or 0)  # counterclockwise, and rows run down
     turn = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
-    return shape, (np.array(points) - pivot) @ turn + pivot
+    return shape, (np.array(unturned) - pivot) @ turn + pivot
 
 
 def _displayed_areas(state: Dataset) -> dict[Reference | None, Dataset]:
@@ -151,7 +152,7 @@ def _displayed_areas(state: Dataset) -> dict[Reference | None, Dataset]:
     return {
         image: area
         for area in items(state, "DisplayedAreaSelectionSequence")
-        for image in scans_in(items(area, "ReferencedImageSequence")) or [None]
+        for image in references_in(items(area, "ReferencedImageSequence")) or (None,)
     }
 
 
