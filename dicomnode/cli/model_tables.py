@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from dicomnode.followup.table_rows import is_total
 from dicomnode.radiomics.models.agreement import LEAST_ICC, repeatability
 from dicomnode.radiomics.models.cases import Cases
 from dicomnode.radiomics.models.model import Model, ModelError
@@ -23,6 +24,7 @@ MOST_COHORTS = 20
 _RADIOMIC = re.compile(
     r"(^|_)(shape(2d)?|firstorder|n?gl(c|rl|sz|dz|d)m|ngtdm|rectal)_", re.IGNORECASE
 )
+_LATER = re.compile("change_", re.IGNORECASE)  # change between visits may be the response itself
 _SETTINGS = "settings"
 
 
@@ -59,7 +61,7 @@ def read_cases(
             needed = [
                 each for each in (headings.outcome, headings.patient, headings.cohort) if each
             ]
-            table = read_feature_table(path, needed, spelling)
+            table = _read(path, needed, spelling, remarks)
             parts.append(_cases_of(table, name, headings, remarks))
             settings.add(_settings_of(table))
             ids += set(table.texts(_patient_heading(table, headings.patient))) - {""}
@@ -78,7 +80,7 @@ def repeatable(
 ) -> Cases:
     """Keep the features whose ICC in a table of repeats is high enough."""
     with blaming(path):
-        table = read_feature_table(path, cases.names[:1], spelling)
+        table = _read(path, cases.names[:1], spelling, remarks)
         keys = [_patient_heading(table, patient), table.heading_for(Column.LESION)]
         lesions = list(zip(*(table.texts(key) for key in keys if key), strict=True))
         named = [place for place, lesion in enumerate(lesions) if any(lesion)]
@@ -93,7 +95,7 @@ def repeatable(
 def referred(model: Model, path: Path, spelling: Spelling, remarks: list[str]) -> Model:
     """Return the model, scaled to the reference cohort in a table."""
     with blaming(path):
-        table = read_feature_table(path, model.features, spelling)
+        table = _read(path, model.features, spelling, remarks)
         values = table.numbers(model.features)
         values = values[np.isfinite(values).any(axis=1)]
         scaled = with_reference(model, values, _settings_of(table))
@@ -109,6 +111,18 @@ def settings_by_row(table: FeatureTable) -> list[str | None]:
     """Return the settings that each row states."""
     texts = table.texts(_SETTINGS) if table.has(_SETTINGS) else [""] * len(table.lines)
     return [text or None for text in texts]
+
+
+def _read(
+    path: Path, needed: Sequence[str], spelling: Spelling, remarks: list[str]
+) -> FeatureTable:
+    """A row of totals or means would pass for a lesion, and spoil the scaling."""
+    table = read_feature_table(path, needed, spelling)
+    labels = (next(str(cell) for cell in cells if cell != "") for _, cells in table.lines)
+    kept = [place for place, label in enumerate(labels) if not is_total(label)]
+    if totals := len(table.lines) - len(kept):
+        remarks.append(f"{totals:,} row(s) of {path.name} are totals or means, and are left out.")
+    return table.rows(kept)
 
 
 def _settings_of(table: FeatureTable) -> str | None:
@@ -165,7 +179,7 @@ def _features_of(
     if patterns:
         chosen = [each for each in free if any(fnmatchcase(each, pattern) for pattern in patterns)]
     else:
-        chosen = list(filter(_RADIOMIC.search, free))
+        chosen = [each for each in free if _RADIOMIC.search(each) and not _LATER.match(each)]
     if len(chosen or free) > MOST_FEATURES:
         raise TableError(
             f"It is past the limit of {MOST_FEATURES:,} features. Choose some with --features."

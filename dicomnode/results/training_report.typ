@@ -42,7 +42,7 @@
 
 #if words.notes != () { heading("Notes") + list(spacing: 1.8mm, ..words.notes) }
 #block(above: 5mm, breakable: false, grid(
-  columns: (1fr, 1fr), column-gutter: 8mm,
+  columns: (4fr, 5fr), column-gutter: 8mm,
   heading("The model") + text(8pt, stack(
     spacing: 1.4mm, ..words.rule.map(((depth, line)) => pad(left: depth * 5mm, line)),
   )) + small(words.cutoff),

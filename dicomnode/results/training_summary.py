@@ -35,6 +35,9 @@ def warnings_of(training: Training, settings: str | None) -> Iterator[str]:
     if settings is None:
         yield "The extraction settings are not stated, so they cannot be checked when scoring."
     for each in training.evaluations:
+        auc = each.predictions.auc() if each.method is Method.TRAINING else None
+        if auc and auc.value == 1:
+            yield f"{name_of(each)}: the outcomes separate fully, so probabilities are too sure."
         if each.not_computable and each.cohort and each.method is not Method.TRAINING:
             yield f"{name_of(each)}: {each.not_computable:,} row(s) lack a feature: not counted."
 

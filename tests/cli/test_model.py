@@ -38,6 +38,7 @@ def lesions(settings="bin_width 25"):
             "site": ("Nord", '#panic("$")')[row >= 60],
             "class": "PD" if row % 3 == 0 else "SD",
             "size_afterwards": 10 * (row % 3 == 0),
+            "change_original_shape_MeshVolume": row % 3,
             SIGNAL: chance.normal(5 * (row % 3 == 0)),
             SHAKY: chance.normal(9 * (row % 3 == 0)),
             NOISE: chance.normal(),
@@ -77,7 +78,7 @@ def test_training_uses_only_radiomic_features_that_repeat(trained):
     folder, found = trained
     model = load_model(folder / "tki/model.json")
     assert (model.name, model.features, model.settings) == ("tki", (SIGNAL,), "bin_width 25")
-    assert "size_afterwards" in found["remarks"][0]
+    assert "change_original_shape_MeshVolume, size_afterwards" in found["remarks"][0]
     assert found["remarks"][1].startswith("2 of 3 features have an ICC")
     held_out = found["evaluations"][0]
     assert [held_out[key] for key in ("method", "rows", "patients")] == ["held out", 30, 15]
@@ -100,6 +101,7 @@ def test_scores_are_written_safely_and_a_row_without_one_says_why(trained, tmp_p
 
 def test_the_published_model_is_saved_with_a_sites_cohort(tmp_path):
     rows = [{"patient": f"P{n}", **dict.fromkeys(RECTAL, n)} for n in range(11)]
+    rows.append({"patient": "Total", **dict.fromkeys(RECTAL, 55)})
     table, saved = write(tmp_path / "site.csv", rows), tmp_path / "site.json"
     refused = run("apply", "rectal-pcr", table)
     assert (refused.exit_code, "--reference" in refused.stderr) == (1, True)

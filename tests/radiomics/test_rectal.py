@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 
+from dicomnode.radiomics.engine.lesion import lesion_of
 from dicomnode.radiomics.models.model import load_model
 from dicomnode.radiomics.rectal import fractal
 from dicomnode.radiomics.rectal.features import rectal_features
@@ -109,7 +110,7 @@ def test_the_log_kernel_is_divided_by_its_sum_and_edges_are_replicated():
 def test_resampling_keeps_the_area_and_a_ramp():
     ramp = np.broadcast_to(np.arange(100) * 0.35, (2, 100, 100)).copy()
     box = np.pad(np.ones((2, 20, 40), bool), ((0, 0), (40, 40), (30, 30)))
-    values, inside = resampled(*images(ramp, box, (0.35, 1.4, 3)), 3)
+    values, inside = resampled(lesion_of(*images(ramp, box, (0.35, 1.4, 3))), 3)
     assert inside.sum() == 2 * 40 * 20
     assert values[0, 3][inside[0, 3]] == pytest.approx(30.5 * 0.35 + 0.7 * np.arange(20))
 
@@ -144,5 +145,5 @@ def test_what_cannot_be_measured_is_refused():
         rectal_features(*images(values, inside & False))
     with pytest.raises(FeatureError, match="not finite"):
         rectal_features(*images(values * np.nan, inside))
-    with pytest.raises(FeatureError, match="grid"):
+    with pytest.raises(FeatureError, match="coincide"):
         rectal_features(images(values, inside)[0], images(values, inside, (1, 1, 1))[1])

@@ -4,6 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
+from dicomnode.radiomics.engine.lesion import lesion_of
 from dicomnode.radiomics.rectal.filters import BANDS, bands_of, laplacian_of_gaussian, log_radius
 from dicomnode.radiomics.rectal.fractal import fractal_dimensions
 from dicomnode.radiomics.rectal.resampling import PIXEL_MM, resampled
@@ -15,7 +16,7 @@ Features = dict[str, float | None]
 
 def rectal_features(image: sitk.Image, mask: sitk.Image) -> Features:
     """Return the same names in the same order for any lesion. None is "not computable"."""
-    values, inside = resampled(image, mask, log_radius(max(LOG_SIGMAS_MM) / PIXEL_MM))
+    values, inside = resampled(lesion_of(image, mask), log_radius(max(LOG_SIGMAS_MM) / PIXEL_MM))
     groups = {"rectal": _of_region(values, inside)}
     for sigma_mm in LOG_SIGMAS_MM:
         filtered = laplacian_of_gaussian(values, sigma_mm / PIXEL_MM)
