@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, FromClause, delete, func, insert, select
 
 from dicomnode.archive.database import Database
-from dicomnode.archive.tables import bars, courses, terms
+from dicomnode.archive.tables import bars, courses, patients, studies, terms
 from dicomnode.read.header import Patient
 
 Sheets = Mapping[str, Sequence[Mapping[str, str]]]
@@ -21,6 +21,7 @@ Sheets = Mapping[str, Sequence[Mapping[str, str]]]
 _MOST_WORDS = 16
 _LONGEST_WORD = 64
 _COMMON = 500
+RECENT_STUDIES = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,15 @@ class Listed:
 
     number: int
     course: Course
+
+
+@dataclass(frozen=True, slots=True)
+class Unassessed:
+    """A patient who has images and no course, by the study of theirs that arrived last."""
+
+    patient_id: str
+    patient_name: str
+    date: datetime.date | None
 
 
 _COURSE = TypeAdapter(Course)
@@ -122,6 +132,28 @@ class Cohort:
             listed = [_listed(*row) for row in connection.execute(listing)]
         return sorted(listed, key=lambda each: numbers.index(each.number))
 
+    def search_unassessed(self, text: str, limit: int) -> list[Unassessed]:
+        """Find patients with images and no course: by their whole ID, or by words if recent.
+
+        Their words are not kept, so that nothing of them outlasts their images.
+        """
+        words = _words(text)
+        if not words:
+            return []
+        recent = select(studies).order_by(studies.c.last_arrival.desc())
+        named = recent.where(studies.c.patient_id == text.strip().replace("\0", ""))
+        found = dict[str, Unassessed]()
+        with self._database.reading() as connection:
+            for some in (named.subquery(), recent.limit(RECENT_STUDIES).subquery()):
+                theirs = select(courses.c.patient).join(patients)
+                is_assessed = theirs.where(patients.c.patient_id == some.c.patient_id).exists()
+                listing = select(some.c.patient_id, some.c.patient_name, some.c.date)
+                listing = listing.where(some.c.images > 0, some.c.patient_id != "", ~is_assessed)
+                for row in connection.execute(listing.order_by(some.c.last_arrival.desc())).all():
+                    if len(found) < limit and _has_all(words, f"{row[0]} {row[1]}"):
+                        found.setdefault(row.patient_id, Unassessed(*row))
+        return list(found.values())
+
     def tally(self, measure: str) -> list[tuple[int, str, int]]:
         """Return each percent and response with its count of courses, most growth first."""
         group = bars.c.percent, bars.c.response
@@ -159,6 +191,13 @@ def _listed(number: int, summary: str) -> Listed:
 
 def _begins(table: FromClause, word: bytes) -> ColumnElement[bool]:
     return (table.c.term >= word) & (table.c.term < word + b"\xff")  # no UTF-8 holds this byte
+
+
+def _has_all(beginnings: Sequence[bytes], text: str) -> bool:
+    if text.isascii() and beginnings[0] not in text.lower().encode():  # spares most the work below
+        return False
+    words = _words(text)
+    return all(any(word.startswith(each) for word in words) for each in beginnings)
 
 
 def _words(text: str) -> list[bytes]:

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from pydantic import TypeAdapter
+from sqlalchemy import Select, select
 
 from dicomnode.archive.database import Database
-from dicomnode.archive.index import reassess
+from dicomnode.archive.index import patient_number, reassess
 from dicomnode.archive.jobs import JobKind
-from dicomnode.archive.tables import deliveries, jobs, patients, results
+from dicomnode.archive.tables import deliveries, jobs, objects, patients, results, studies
+from dicomnode.read.header import Header, Patient
+
+_HEADER = TypeAdapter(Header)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +41,24 @@ class Patients:
         with self._database.reading() as connection:
             return connection.execute(found).scalar_one_or_none()
 
+    def identity(self, patient: int) -> Patient:
+        """Return who the images say a patient is, or else their ID alone."""
+        patient_id = self.id_of(patient) or ""
+        latest = _imaged(patient_id).order_by(studies.c.last_arrival.desc()).limit(1)
+        images = select(objects.c.header).where(objects.c.study_uid == latest.scalar_subquery())
+        with self._database.reading() as connection:
+            header = connection.scalar(images.where(objects.c.is_image).limit(1))
+        stated = _HEADER.validate_json(header).patient if header else None
+        # Careless anonymisers give several patients one study.
+        return stated if stated and stated.id == patient_id else Patient(patient_id)
+
+    def enrol(self, patient_id: str) -> int | None:
+        """Return the number of a patient who has images, giving them one if need be."""
+        with self._database.writing() as connection:
+            if not patient_id or not connection.execute(_imaged(patient_id).limit(1)).first():
+                return None
+            return patient_number(connection, patient_id)
+
     def sent(self, patient: int) -> list[Sent]:
         """Return the patient's results with their deliveries, newest first."""
         both = results.outerjoin(deliveries)
@@ -61,3 +83,7 @@ class Patients:
         )
         with self._database.reading() as connection:
             return connection.scalar(job) is not None
+
+
+def _imaged(patient_id: str) -> Select[str]:
+    return select(studies.c.uid).where(studies.c.patient_id == patient_id, studies.c.images > 0)

@@ -42,6 +42,10 @@ class Search(BaseModel, extra="forbid"):
     text: Text
 
 
+class Opening(BaseModel, extra="forbid"):
+    patient_id: Text
+
+
 class Retry(BaseModel, extra="forbid"):
     what: Text
 
@@ -94,7 +98,14 @@ def patients(office: Admitted, skip: Skip = 0) -> Response:
 @router.post("/search")
 def search(office: Admitted, asked: Search) -> Response:
     """The courses of patients whose ID or name has a word that begins with each word sent."""
-    return _json({"courses": _courses(office.search(asked.text))})
+    listed, unassessed = office.search(asked.text)
+    return _json({"courses": _courses(listed), "unassessed": unassessed})
+
+
+@router.post("/open")
+def open_patient(office: Admitted, asked: Opening) -> Response:
+    """The number of a patient who has images, with or without outlines."""
+    return _json({"number": office.enrol(asked.patient_id)})
 
 
 @router.get("/cohort")
@@ -132,6 +143,18 @@ def timeline(office: Admitted, patient: Number) -> Response:
             "corrections": corrections,
         }
     )
+
+
+@router.get("/patients/{patient}/scans")
+def scans(office: Admitted, patient: Number, study: str = "") -> Response:
+    """The dates of a patient's studies by key, and the scans of one that can be pointed at."""
+    _, shelf = office.shelf(patient, study)
+    listed = [
+        {"name": each.name, "series_uid": scan.series_uid, "stack_number": scan.stack_number}
+        for each in shelf.scans
+        for scan in [each.scan]
+    ]
+    return _json({"studies": shelf.studies, "study": shelf.chosen, "scans": listed})
 
 
 @router.post("/patients/{patient}/corrections", status_code=201)

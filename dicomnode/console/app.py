@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 from dicomnode import __version__
-from dicomnode.console import api, downloads, login, monitoring, pages
+from dicomnode.console import api, downloads, login, monitoring, outlining, pages
 from dicomnode.console.access import Access
 from dicomnode.console.context import render
 from dicomnode.console.guard import Guard
@@ -32,7 +32,7 @@ def application(node: Node) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.node, app.state.access = node, Access(node)
-    for module in (login, pages, downloads, api, monitoring):
+    for module in (login, pages, outlining, downloads, api, monitoring):
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _explain)

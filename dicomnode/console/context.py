@@ -8,6 +8,7 @@ from fastapi import Depends, HTTPException, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dicomnode.archive.cohort import RECENT_STUDIES
 from dicomnode.console import office, words
 from dicomnode.console.access import Access
 from dicomnode.console.office import Office
@@ -18,6 +19,8 @@ Number = Annotated[int, Path(ge=1, le=_LARGEST)]
 Filter = Annotated[int | None, Query(ge=1, le=_LARGEST)]
 Skip = Annotated[int, Query(ge=0, le=_LARGEST)]
 Posted = dict[str, list[str]]
+REFUSED = (409, 422)
+"""The statuses after which a form is shown again, to be mended."""
 
 _templates = Environment(
     loader=PackageLoader("dicomnode.console"),
@@ -28,6 +31,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(words=words, wording=wording, summary=summary, limits=office)
+_templates.globals.update(recent_studies=RECENT_STUDIES)
 
 
 def access_of(request: Request) -> Access:
@@ -50,6 +54,11 @@ def bearer_of(request: Request) -> str:
     """Return the token of an API client's session."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else ""
+
+
+def text_of(form: Posted, name: str) -> str:
+    """Return what a field was filled in with."""
+    return form.get(name, [""])[0]
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:

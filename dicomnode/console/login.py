@@ -9,11 +9,17 @@ from dicomnode.console.context import Filled, access_of, cookie_of, render, set_
 
 router = APIRouter(include_in_schema=False)
 _STYLE = files("dicomnode.console").joinpath("console.css").read_bytes()
+_SCRIPT = files("dicomnode.console").joinpath("slices.js").read_bytes()
 
 
 @router.get("/console.css")
 async def style() -> Response:
     return Response(_STYLE, media_type="text/css")
+
+
+@router.get("/slices.js")
+async def script() -> Response:
+    return Response(_SCRIPT, media_type="text/javascript")
 
 
 @router.get("/login")

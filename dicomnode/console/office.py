@@ -10,26 +10,29 @@ from fastapi import HTTPException
 
 from dicomnode.archive import overview
 from dicomnode.archive.audit import Audit, Event
-from dicomnode.archive.cohort import Listed
+from dicomnode.archive.cohort import Listed, Unassessed
 from dicomnode.archive.ledger import Entry
 from dicomnode.archive.patients import Patients, Sent
 from dicomnode.archive.retries import retry
 from dicomnode.console.access import Visitor
 from dicomnode.console.words import statement_words
-from dicomnode.followup.corrections import Correction, Statement
-from dicomnode.node import desk
+from dicomnode.followup.corrections import Correction, PointAt, Statement
+from dicomnode.node import desk, scans
 from dicomnode.node.courses import export_headings
 from dicomnode.node.desk import Stop, Timeline
 from dicomnode.node.node import Node
 from dicomnode.node.vetting import objection
+from dicomnode.read.header import Patient
 from dicomnode.results.cohort import Measure
 
 PAGE = 50
 LONGEST_NAME, LONGEST_REASON = 64, 500
 _EXPORTED_AT_ONCE = 100
 _PATIENCE_S = 5.0
+_ONE_SITTING_S = 900
 # A correction is checked against those before it, so two may not pass each other.
 _correcting = threading.Lock()
+_viewing = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,10 +88,18 @@ class Office:
         self._note("listed patients")
         return self._archive.cohort.latest(PAGE, skip)
 
-    def search(self, text: str) -> list[Listed]:
-        """Return the courses of up to a page of patients."""
+    def search(self, text: str) -> tuple[list[Listed], list[Unassessed]]:
+        """Return the courses of up to a page of patients, and as many who have only images."""
         self._note("searched", detail=text[:LONGEST_REASON])
-        return self._archive.cohort.search(text, PAGE)
+        cohort = self._archive.cohort
+        return cohort.search(text, PAGE), cohort.search_unassessed(text, PAGE)
+
+    def enrol(self, patient_id: str) -> int:
+        """Return a patient's number. One who has only images gets it when first opened."""
+        if (number := self._patients.enrol(patient_id.replace("\0", ""))) is None:
+            raise HTTPException(404, "No images are on record under this Patient ID.")
+        self._note("opened", number)
+        return number
 
     def cohort(
         self, measure: Measure, limit: int, skip: int
@@ -132,6 +143,51 @@ class Office:
         if (found := self._node.ask(desk.pages, patient, key)) is None:
             raise HTTPException(404, "This report was withdrawn, or is not on record now.")
         return found
+
+    def shelf(self, patient: int, study_key: str) -> tuple[Patient, scans.Shelf]:
+        """Return who a patient is, their studies, and the scans of one."""
+        self._note("listed images", patient)
+        return self._patients.identity(patient), self._node.ask(scans.shelf, patient, study_key)
+
+    def scan(self, patient: int, key: str) -> scans.Opened:
+        """Describe a scan. However many slices are seen, one line is written for each sitting."""
+        patient_id = self._id_of(patient)
+        if not (found := self._node.ask(scans.opened, patient, key)):
+            raise HTTPException(404, "This series has changed, or is not on record. Choose again.")
+        line = self.visitor.name, "viewed images", found.shelved.name
+        with _viewing:
+            lately = self._audit.events(PAGE, None, patient_id)
+            since = time.time() - _ONE_SITTING_S
+            if not any((e.who, e.action, e.detail) == line and e.at > since for e in lately):
+                self._note(line[1], patient, line[2])
+        return found
+
+    def slice(self, patient: int, key: str, index: int, *, lung: bool) -> bytes:
+        """Return the picture of a slice."""
+        self.scan(patient, key)
+        if isinstance(png := self._node.ask(scans.picture, patient, key, index, lung=lung), str):
+            raise HTTPException(404, png)
+        return png
+
+    def expected(
+        self, patient: int, key: str, lesion: int | None
+    ) -> tuple[str, scans.Click] | None:
+        """Return the key of a report's scan, and where on it a lesion is or should be."""
+        self._note("viewed", patient)
+        return self._node.ask(scans.expected, patient, key, lesion)
+
+    def pointed(self, patient: int, key: str, click: scans.Click) -> PointAt:
+        """Return what a click on a scan says."""
+        self.scan(patient, key)
+        if not (said := self._node.ask(scans.pointed, patient, key, click)):
+            raise HTTPException(422, "The click is not on a slice of this series.")
+        return said
+
+    def sketch(self, patient: int, key: str, click: scans.Click) -> scans.Sketch | str:
+        """Return the outline that a click would give, or why it would give none."""
+        said = self.pointed(patient, key, click)
+        self._timeline(patient)
+        return self._node.ask(scans.sketch, patient, key, said)
 
     def correct(self, patient: int, statement: Statement, who: str, why: str) -> int:
         """Put a correction on record if it stands up, and return its ID."""

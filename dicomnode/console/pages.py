@@ -5,7 +5,17 @@ from typing import Literal
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from dicomnode.console.context import Admitted, Filled, Filter, Number, Posted, Skip, render
+from dicomnode.console.context import (
+    REFUSED,
+    Admitted,
+    Filled,
+    Filter,
+    Number,
+    Posted,
+    Skip,
+    render,
+    text_of,
+)
 from dicomnode.console.forms import forms_for, statement_from
 from dicomnode.console.office import File
 from dicomnode.console.waterfall import MOST_BARS, Waterfall
@@ -13,7 +23,6 @@ from dicomnode.results.cohort import Measure
 
 router = APIRouter(include_in_schema=False)
 _FEW, _MANY = 10, 1_000
-_REFUSED = (409, 422)
 
 
 @router.get("/")
@@ -27,20 +36,28 @@ def overview(request: Request, office: Admitted, skip: Skip = 0, every: bool = F
 
 @router.post("/retry")
 def retry(office: Admitted, form: Filled) -> Response:
-    office.retry(_text(form, "what"))
+    office.retry(text_of(form, "what"))
     return RedirectResponse("/", 303)
 
 
 @router.get("/patients")
 def patients(request: Request, office: Admitted, skip: Skip = 0) -> Response:
-    return render(request, "patients", listed=office.latest(skip), text="", skip=skip)
+    return render(
+        request, "patients", listed=office.latest(skip), unassessed=(), text="", skip=skip
+    )
 
 
 @router.post("/patients")
 def search(request: Request, office: Admitted, form: Filled) -> Response:
-    if not (text := _text(form, "text").strip()):
+    if not (text := text_of(form, "text").strip()):
         return RedirectResponse("/patients", 303)
-    return render(request, "patients", listed=office.search(text), text=text, skip=0)
+    listed, unassessed = office.search(text)
+    return render(request, "patients", listed=listed, unassessed=unassessed, text=text, skip=0)
+
+
+@router.post("/open")
+def open_patient(office: Admitted, form: Filled) -> Response:
+    return RedirectResponse(f"/patients/{office.enrol(text_of(form, 'patient_id'))}", 303)
 
 
 @router.get("/cohort")
@@ -76,9 +93,9 @@ def report(request: Request, office: Admitted, patient: Number, key: str) -> Res
 @router.post("/patients/{patient}/identity")
 def settle_identity(request: Request, office: Admitted, patient: Number, form: Filled) -> Response:
     try:
-        office.correct(patient, statement_from(form), _text(form, "who"), _text(form, "why"))
+        office.correct(patient, statement_from(form), text_of(form, "who"), text_of(form, "why"))
     except HTTPException as error:
-        if error.status_code not in _REFUSED:
+        if error.status_code not in REFUSED:
             raise
         return _timeline(request, office.file(patient), None, form, error)
     return RedirectResponse(f"/patients/{patient}", 303)
@@ -100,9 +117,9 @@ def correct(
     request: Request, office: Admitted, patient: Number, key: str, name: str, form: Filled
 ) -> Response:
     try:
-        office.correct(patient, statement_from(form), _text(form, "who"), _text(form, "why"))
+        office.correct(patient, statement_from(form), text_of(form, "who"), text_of(form, "why"))
     except HTTPException as error:
-        if error.status_code not in _REFUSED:
+        if error.status_code not in REFUSED:
             raise
         file = office.file(patient)
         stop = file.stop(key)
@@ -117,12 +134,8 @@ def correct(
 
 @router.post("/patients/{patient}/corrections/{entry}/undo")
 def undo(office: Admitted, patient: Number, entry: Number, form: Filled) -> Response:
-    office.undo(patient, entry, _text(form, "who"), _text(form, "why"))
+    office.undo(patient, entry, text_of(form, "who"), text_of(form, "why"))
     return RedirectResponse(f"/patients/{patient}", 303)
-
-
-def _text(form: Posted, name: str) -> str:
-    return form.get(name, [""])[0]
 
 
 def _timeline(

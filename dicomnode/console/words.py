@@ -38,7 +38,8 @@ def statement_words(said: say.Statement, timeline: Timeline) -> str:
         case say.ConfirmNew():
             return f"{the(said.lesion)} is a new lesion"
         case say.PointAt():
-            return f"There is a lesion at a point that was clicked: {said.label or 'no label'}"
+            place = ", ".join(f"{each:.1f}" for each in said.position_mm)
+            return f"{said.label or 'A lesion'} is outlined from a click at ({place}) mm"
         case say.NonTarget():
             new = {None: "", True: ", with new lesions", False: ", with no new lesions"}
             return (

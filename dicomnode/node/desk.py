@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+from dicomnode.archive.patients import Patients
 from dicomnode.followup.assessment import Assessment, Lesion, Report, Visit
 from dicomnode.followup.corrections import Correction, Verify, Withdraw
 from dicomnode.followup.issued import Issued, ResultKind
@@ -52,11 +53,15 @@ class Stop:
 
 @dataclass(frozen=True, slots=True)
 class Timeline:
-    """All under one Patient ID. `people` lack their visits, and `labels` name outlines by key."""
+    """All under one Patient ID. `people` lack their visits, and `labels` name outlines by key.
+
+    `imaged` is who the latest images say they are of, which is known before any outline.
+    """
 
     people: Sequence[Assessment]
     stops: Sequence[Stop]
     labels: Mapping[str, str]
+    imaged: Patient
 
 
 def timeline(tasks: Tasks, patient: int) -> Timeline | None:
@@ -70,11 +75,18 @@ def timeline(tasks: Tasks, patient: int) -> Timeline | None:
         if each.scan
         for finding in each.findings
     }
+    who = Patients(tasks.archive.database).identity(patient)
+    # A report that no longer holds, as after a click is undone, has no outline to date it.
+    dates = {each.uid: each.date for each in catalogue.studies_of(who.id)}
+    reports = (
+        replace(each, study=replace(each.study, date=each.study.date or dates.get(each.study.uid)))
+        for each in chart.reports
+    )
     stops = sorted(
-        (_stop(chart, each, Matcher(catalogue.stack_of)) for each in chart.reports),
+        (_stop(chart, each, Matcher(catalogue.stack_of), who) for each in reports),
         key=lambda stop: str(stop.report.study.date or ""),
     )
-    return Timeline([replace(each, visits=()) for each in chart.assessments], stops, labels)
+    return Timeline([replace(each, visits=()) for each in chart.assessments], stops, labels, who)
 
 
 def pictures(tasks: Tasks, patient: int, key: str, lesion: int) -> dict[str, bytes]:
@@ -82,7 +94,7 @@ def pictures(tasks: Tasks, patient: int, key: str, lesion: int) -> dict[str, byt
     from dicomnode.results.pages import lesion_pictures
 
     chart, catalogue = tasks.chart(patient)
-    report = _find(chart, key)
+    report = report_at(chart, key)
     return lesion_pictures(report, lesion, catalogue.stack_of) if report else {}
 
 
@@ -91,7 +103,7 @@ def pages(tasks: Tasks, patient: int, key: str) -> bytes | None:
     from dicomnode.results.pages import pdf
 
     chart, catalogue = tasks.chart(patient)
-    report = _find(chart, key)
+    report = report_at(chart, key)
     if not chart or not report or _state(report, chart.issued_for(report))[0] is State.WITHDRAWN:
         return None
     return pdf(report, catalogue.stack_of, chart.issued_for(report))
@@ -102,11 +114,17 @@ def exported(tasks: Tasks, table: str, patients: range) -> bytes:
     return export_rows(table, tasks.archive.cohort.sheets(patients))
 
 
+def address_of(*names: object) -> str:
+    """Return a word that stands for these names in an address, and gives none of them away."""
+    return hashlib.sha256(" ".join(map(str, names)).encode()).hexdigest()[:16]
+
+
 def _key(report: Report) -> str:
-    return hashlib.sha256(f"{report.study.uid} {report.slot}".encode()).hexdigest()[:16]
+    return address_of(report.study.uid, report.slot)
 
 
-def _find(chart: Chart | None, key: str) -> Report | None:
+def report_at(chart: Chart | None, key: str) -> Report | None:
+    """Return the report that an address names."""
     return next((each for each in (chart.reports if chart else ()) if _key(each) == key), None)
 
 
@@ -123,7 +141,7 @@ def _state(
     return State.of(earlier), sr, report.review(Verify, sr.content)
 
 
-def _stop(chart: Chart, report: Report, matcher: Matcher) -> Stop:
+def _stop(chart: Chart, report: Report, matcher: Matcher, stated_otherwise: Patient) -> Stop:
     visit = report.visit
     stated = (s for one in chart.assessments for s in one.studies)
     patient = next((s.patient for s in stated if s.study_uid == report.study.uid), None)
@@ -138,7 +156,7 @@ def _stop(chart: Chart, report: Report, matcher: Matcher) -> Stop:
     return Stop(
         _key(report),
         replace(report, visit=slim),
-        patient or Patient(report.study.patient_id),
+        patient or stated_otherwise,
         *_state(report, chart.issued_for(report)),
         keys,
         frozenset(lesion.number for each in report.before[-1:] for lesion in each.lesions),
@@ -147,7 +165,14 @@ def _stop(chart: Chart, report: Report, matcher: Matcher) -> Stop:
 
 
 def _without_voxels(lesion: Lesion) -> Lesion:
-    return replace(lesion, outline=lesion.outline and replace(lesion.outline, regions=()))
+    if not (outline := lesion.outline):
+        return lesion
+    made = outline.made and replace(
+        outline.made,
+        region=replace(outline.made.region, sections=()),
+        fraction=outline.made.fraction and replace(outline.made.fraction, sections=()),
+    )
+    return replace(lesion, outline=replace(outline, regions=(), made=made))
 
 
 def _pieces(chart: Chart, visit: Visit, matcher: Matcher) -> Iterator[Piece]:

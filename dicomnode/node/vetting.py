@@ -1,21 +1,39 @@
 """Try a correction on a patient's chart before it goes on record."""
 
 import datetime
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from dicomnode.archive.patients import Patients
 from dicomnode.core.notes import NoteCode
 from dicomnode.followup import corrections as say
 from dicomnode.followup.assessment import Visit
+from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.corrections import Correction, Corrections
+from dicomnode.followup.measured import MeasuredObject, Pointer
+from dicomnode.followup.outliner import Made, Outliner, Refusal
+from dicomnode.followup.pointing import with_pointers_outlined
+from dicomnode.followup.scan import Scan
 from dicomnode.followup.twins import Candidate
+from dicomnode.imaging.volume import covers
 from dicomnode.node.chart import Chart, chart_of
 from dicomnode.node.tasks import Tasks
+from dicomnode.read.outlines import Description
+from dicomnode.read.stack import Stack
 from dicomnode.results.publish import issued_sr
 
+LONGEST_LABEL = 64
+"""A Segment Label is a Long String (PS3.5 6.2), which also has no backslash."""
+_LEAST_SLICES = 3
+_FURTHEST_MM = 1e6
+_HELD = "This patient is held. Settle who they are first."
+_OUTLINED = "This is on or right beside a lesion that has an outline already, which stands."
 _EARLIEST_TREATMENT = datetime.date(1950, 1, 1)
 _PLANNED_AHEAD = datetime.timedelta(366)
-_MEASURING = "New objects of this patient are being measured. Try again in a moment."
+MEASURING = "New objects of this patient are being measured. Try again in a moment."
 _WHY_NOTHING: dict[type, str] = {
     say.Relink: "The outline is linked so already, or that lesion is not from an earlier visit.",
     say.Separate: "The outline is not linked to an earlier lesion.",
@@ -32,7 +50,7 @@ def objection(tasks: Tasks, patient: int, correction: Correction) -> str | None:
     """Say why a correction cannot go on record, if it cannot."""
     chart, catalogue = tasks.chart(patient)
     if chart is None:
-        return _MEASURING
+        return MEASURING
     said = correction.statement
     if unknown := _unknown(chart, said):
         return unknown
@@ -40,17 +58,67 @@ def objection(tasks: Tasks, patient: int, correction: Correction) -> str | None:
         return _against_review(chart, said)
     if isinstance(said, say.Treatment | say.NonTarget):
         return _against_entry(chart, said, tasks.archive.ledger.in_force(patient))
+    if isinstance(said, say.PointAt):
+        found = _against_label(said.label) or outline_for(tasks, patient, chart, catalogue, said)
+        if isinstance(found, str):
+            return found
     is_identity = isinstance(said, say.SamePerson | say.OtherPerson)
     if is_identity and not all(each.patient.id for each in chart.assessments):
         return "Studies without a Patient ID cannot be settled here. Send them again with one."
     corrected = chart_of(patient, tasks.archive, tasks.settings, catalogue, correction)
     if corrected is None:
-        return _MEASURING
+        return MEASURING
     if _substance(corrected) != _substance(chart):
         return None
     if not is_identity and any(each.held for each in chart.assessments):
-        return "This patient is held. Settle who they are first."
+        return _HELD
     return f"That would change nothing. {_WHY_NOTHING.get(type(said), 'It is so already.')}"
+
+
+def can_be_outlined(scan: Scan, stack: Stack, patient_id: str) -> bool:
+    """Tell whether a scan is a CT or MR volume, and all of it is this patient's."""
+    is_theirs = {each.id for each in stack.patients} == {patient_id}
+    return is_theirs and scan.modality in ("CT", "MR") and scan.slices >= _LEAST_SLICES
+
+
+def outline_for(
+    tasks: Tasks, patient: int, chart: Chart, catalogue: Catalogue, said: say.PointAt
+) -> Made | str:
+    """Return the outline that a point would add to a chart, or why it would add none."""
+    patient_id, index = Patients(tasks.archive.database).id_of(patient), tasks.archive.index
+    studies = catalogue.studies_of(patient_id) if patient_id else ()
+    is_theirs = any(said.series_uid in index.series_in(each.uid) for each in studies)
+    found = catalogue.find(said.series_uid, said.stack_number) if is_theirs else None
+    if not (patient_id and found and can_be_outlined(*found, patient_id)):
+        return "This patient has no such CT or MR series."
+    scan, stack = found
+    if not all(abs(each) < _FURTHEST_MM for each in said.position_mm):
+        return "The position must be three finite numbers, in mm."
+    if not covers(stack.grid, np.array([said.position_mm]))[0]:
+        return "The position lies outside the scan."
+    if any(each.held for each in chart.assessments):
+        return _HELD
+    if any(tasks.archive.ledger.in_force(patient).about(say.LeaveOut, [scan.study.uid])):
+        return "This study has been left out. Undo that first."
+    pointer = Pointer(Description(1, said.label), scan, (said.position_mm,))
+    outliner = Outliner(catalogue.stack_of, tasks.archive.measurements.matchings(patient))
+    received = [each for each in chart.objects if not each.pointers]
+    click = MeasuredObject(stack.slices[0].header, pointers=(pointer,))
+    if with_pointers_outlined([*received, click], outliner) == received:
+        return _OUTLINED
+    made = outliner.at(scan, pointer.points_mm)
+    if isinstance(made, Refusal):
+        return f"The node cannot outline a lesion here: {made.reason}."
+    here = (each for each in chart.objects if each.scan and each.scan.key == scan.key)
+    regions = (finding.region for each in here for finding in each.findings if finding.region)
+    return _OUTLINED if any(map(made.region.meets, regions)) else made
+
+
+def _against_label(label: str) -> str | None:
+    is_odd = any(each == "\\" or unicodedata.category(each) in ("Cc", "Cs") for each in label)
+    if is_odd or len(label) > LONGEST_LABEL:
+        return f"A label is one line of up to {LONGEST_LABEL} characters, without a backslash."
+    return None
 
 
 def _unknown(chart: Chart, said: say.Statement) -> str | None:

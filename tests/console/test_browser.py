@@ -1,9 +1,12 @@
 """What a reader does in Chromium reaches Orthanc as a revision."""
 
+import math
+
 import pytest
 
 from sr_templates import codes
 from tests.browser import browsing
+from tests.console.nodules import CENTRES_MM, lungs
 from tests.followup.cases import UIDS, ball, mm3, visit_of
 from tests.nodes import conclusion, statements
 
@@ -100,6 +103,38 @@ def test_a_report_that_changed_while_it_was_read_is_not_verified(site, page):
     assert "has changed since you opened it" in page.get_by_role("alert").inner_text()
     assert page.get_by_role("heading", name="Progressive disease").is_visible()
     assert {sr.VerificationFlag for sr in site.reports("LATE")} == {"UNVERIFIED"}
+
+
+def test_a_click_on_a_nodule_of_a_patient_with_only_images_reaches_the_pacs(site, page):
+    site.receive(lungs(0, {"A": 6}, PatientID="BARE", PatientName="Núñez^Eva"))
+    page.goto("/")
+    page.get_by_label("Patient ID or name").fill("nunez")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="BARE").click()
+    page.get_by_role("link", name="Outline a lesion").click()
+    page.get_by_role("link", name="CT of 2026-01-05").click()
+    page.get_by_role("link", name="Next").click()
+    page.get_by_text("Slice 17 of 32").wait_for()
+    page.evaluate("document.documentElement.style.zoom = 0.75")
+    x, y, z = CENTRES_MM["A"]
+    box = page.locator("#picture").evaluate("picture => picture.getBoundingClientRect().toJSON()")
+    page.mouse.click(
+        box["x"] + box["width"] * (x + 0.5) / 96, box["y"] + box["height"] * (y + 0.5) / 64
+    )
+    page.get_by_label("Label").fill("<i>Upper")
+    previewed = page.locator(".verdict").inner_text()
+    assert page.locator(".whole .contour").count() == 1
+    assert site.reports("BARE") == []
+    sign(page, "Accept the outline")
+    assert f"({x}.0, {y}.0, {z}.0) mm" in page.locator(".corrections").inner_text()
+
+    (sr,) = site.reports("BARE")
+    volume_mm3 = volumes(sr)["<i>Upper"]
+    assert volume_mm3 == pytest.approx(4 / 3 * math.pi * 6**3, rel=0.25)
+    assert previewed.replace(",", "").startswith(f"{volume_mm3:.0f} mm³")
+    (seg,) = (each for each in site.pacs.instances("SEG") if each.PatientID == "BARE")
+    (segment,) = seg.SegmentSequence
+    assert (segment.SegmentLabel, segment.SegmentAlgorithmType) == ("<i>Upper", "SEMIAUTOMATIC")
 
 
 def test_markup_in_names_labels_and_reasons_stays_text(site, page):
