@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, func, insert, select, update
 
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
@@ -107,6 +107,12 @@ class Index:
         with self._database.reading() as connection:
             rows = connection.execute(select(studies).where(studies.c.uid.in_(study_uids)))
             return {row.uid: row.last_arrival for row in rows}
+
+    def first_arrival(self, study_uid: str) -> float:
+        """Return when a study's first image came."""
+        images = select(func.min(objects.c.received_at)).where(objects.c.is_image)
+        with self._database.reading() as connection:
+            return connection.scalar(images.where(objects.c.study_uid == study_uid)) or 0.0
 
     def studies_of(self, patient_id: str) -> Sequence[Imaged]:
         theirs = select(studies).where(studies.c.patient_id == patient_id, studies.c.images > 0)

@@ -56,10 +56,10 @@ def scored_rows(
 
 def csv_of(model: Model, rows: Sequence[ScoredRow]) -> bytes:
     """Return the scores as a file that a spreadsheet opens safely."""
-    from dicomnode.results.spreadsheet import _csv
+    from dicomnode.results.spreadsheet import csv_of
 
     headings = [*(field.name for field in fields(ScoredRow)), "model", "outcome", "use"]
-    return _csv(
+    return csv_of(
         headings, ([*astuple(row), model.name, model.outcome, RESEARCH_USE] for row in rows)
     )
 

@@ -13,15 +13,12 @@ from dicomnode.cli.problems import Problem
 from dicomnode.cli.terminal import progress
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.followup.coverage import cut_short, no_slice_is_due
-from dicomnode.followup.folders import _files
-from dicomnode.followup.outliner import NODULE, PARTIAL_VOLUME, Made
-from dicomnode.imaging.diameters import measure
-from dicomnode.imaging.grid import Floats, Grid, as_point
+from dicomnode.followup.folders import files_in
+from dicomnode.followup.outliner import Made, nodule_at, tumour_in
+from dicomnode.imaging.grid import Floats, Grid
 from dicomnode.imaging.itk import point_of, volume_of_image
-from dicomnode.imaging.placing import place
 from dicomnode.imaging.volume import Volume, covers
 from dicomnode.read.errors import UnreadableError
-from dicomnode.read.header import Header
 from dicomnode.read.image_file import (
     IMAGE_SUFFIXES,
     ChoiceError,
@@ -123,8 +120,7 @@ class Job:
             outcome.written = self.out
 
     def _on_dicom(self, outcome: Outcome) -> None:
-        places, headers = self._points(3), list[Header]()
-        files = [file for path in self.paths for file in _files(path, headers)]
+        places, (files, headers) = self._points(3), files_in(self.paths)
         self._spare(files)
         headers += map(read_header, progress(files, "Reading headers"))
         outcome.problems += (
@@ -164,7 +160,13 @@ class Job:
     ) -> None:
         for number, points_mm in enumerate(places, 1):
             try:
-                made = self._outline(volume, points_mm, by_nodule=by_nodule)
+                made = (
+                    nodule_at(volume, points_mm)
+                    if by_nodule
+                    else tumour_in(
+                        volume, points_mm, is_box=len(points_mm) > 1, fill_holes=self.fill_holes
+                    )
+                )
                 for other, earlier in outcome.lesions.items():
                     if made.region.meets(earlier.region):
                         raise NotAssessedError(f"it overlaps lesion {other}")
@@ -172,20 +174,6 @@ class Job:
             except NotAssessedError as error:
                 reason = f"Lesion {number} was not outlined: {error}."
                 outcome.problems.append({"file": None, "number": number, "reason": reason})
-
-    def _outline(self, volume: Volume, points_mm: Floats, *, by_nodule: bool) -> Made:
-        if by_nodule:
-            from dicomnode.segment.lung.outline import outline_nodule
-
-            region = outline_nodule(volume, as_point(points_mm.mean(axis=0)))
-            return Made(NODULE, measure(region), region)
-        from dicomnode.segment.mixture.comparison import comparison_of
-        from dicomnode.segment.mixture.volumetry import tumour_at, tumour_fraction
-
-        find = tumour_at if len(points_mm) == 1 else tumour_fraction
-        fraction = find(volume, points_mm, fill_holes=self.fill_holes)
-        region, comparison = place(fraction, volume.grid), comparison_of(volume, fraction)
-        return Made(PARTIAL_VOLUME, measure(fraction), region, fraction, comparison)
 
 
 def _doubts(lesions: Mapping[int, Made], stack: Stack) -> Iterator[Note]:

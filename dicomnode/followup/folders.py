@@ -11,7 +11,7 @@ from dicomnode.followup.assessment import Assessment
 from dicomnode.followup.catalogue import Catalogue, MemoryIndex
 from dicomnode.followup.holdings import holdings_of
 from dicomnode.followup.matcher import Matcher
-from dicomnode.followup.measured import measure_object
+from dicomnode.followup.measured import MeasuredObject, measure_object
 from dicomnode.followup.outliner import Outliner
 from dicomnode.followup.patients import assess_patient
 from dicomnode.followup.people import by_patient
@@ -54,6 +54,7 @@ class Assessed:
 
     assessments: tuple[Assessment, ...]
     contents: Contents
+    objects: Sequence[MeasuredObject] = ()
 
     @property
     def stack_of(self) -> Callable[[Scan], Stack]:
@@ -61,12 +62,16 @@ class Assessed:
         return self.contents.catalogue.stack_of
 
 
+def files_in(paths: Iterable[Path]) -> tuple[list[Path], list[Header]]:
+    """Return each file in these files and folders once, and the folders that cannot be read."""
+    unreadable: list[Header] = []
+    files = {file.resolve(): file for path in paths for file in _files(path, unreadable)}
+    return list(files.values()), unreadable
+
+
 def read_paths(paths: Iterable[Path], progress: Progress = unseen) -> Contents:
     """Read the header of every file in these files and folders."""
-    unreadable: list[Header] = []
-    files = list(
-        {file.resolve(): file for path in paths for file in _files(path, unreadable)}.values()
-    )
+    files, unreadable = files_in(paths)
     headers = [*map(read_header, progress(files, "Reading headers")), *unreadable]
     images = [each for each in headers if each.image]
     return Contents(
@@ -96,7 +101,8 @@ def assess_paths(
     record = Record(profile, Matcher(catalogue.stack_of), Outliner(catalogue.stack_of, memo))
     holdings = holdings_of(measured, catalogue, record, memo, lambda _: propagate)
     patients = progress(by_patient(holdings.objects, local_issuer), "Following lesions")
-    return Assessed(tuple(assess_patient(objects, record) for objects in patients), contents)
+    assessments = tuple(assess_patient(objects, record) for objects in patients)
+    return Assessed(assessments, contents, holdings.objects)
 
 
 def survey_paths(

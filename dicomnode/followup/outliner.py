@@ -131,18 +131,27 @@ def _corners_mm(regions: Sequence[Region]) -> Floats:
 
 
 def _outline(volume: Volume, points_mm: Floats) -> Made:
-    # Imported here because they are slow, and most assessments need neither.
-    if volume.modality == "CT":
-        from dicomnode.segment.lung.outline import outline_nodule
+    if volume.modality not in ("CT", "MR"):
+        raise NotAssessedError("the node outlines lesions only on CT and MR")
+    return (nodule_at if volume.modality == "CT" else tumour_in)(volume, points_mm)
 
-        region = outline_nodule(volume, as_point(points_mm.mean(axis=0)))
-        return Made(NODULE, measure(region), region)
-    if volume.modality == "MR":
-        from dicomnode.segment.mixture.comparison import comparison_of
-        from dicomnode.segment.mixture.volumetry import tumour_at
 
-        fraction = tumour_at(volume, points_mm)
-        region = place(fraction, volume.grid)
-        comparison = comparison_of(volume, fraction)
-        return Made(PARTIAL_VOLUME, measure(fraction), region, fraction, comparison)
-    raise NotAssessedError("the node outlines lesions only on CT and MR")
+def nodule_at(volume: Volume, points_mm: Floats) -> Made:
+    """Outline the lung nodule in the middle of points (n, 3)."""
+    # The methods are slow to import, and most assessments need neither.
+    from dicomnode.segment.lung.outline import outline_nodule
+
+    region = outline_nodule(volume, as_point(points_mm.mean(axis=0)))
+    return Made(NODULE, measure(region), region)
+
+
+def tumour_in(
+    volume: Volume, points_mm: Floats, *, is_box: bool = False, fill_holes: bool = True
+) -> Made:
+    """Outline the enhancing tumour that points (n, 3) indicate or, as a box, hold."""
+    from dicomnode.segment.mixture.comparison import comparison_of
+    from dicomnode.segment.mixture.volumetry import tumour_at, tumour_fraction
+
+    fraction = (tumour_fraction if is_box else tumour_at)(volume, points_mm, fill_holes=fill_holes)
+    region, comparison = place(fraction, volume.grid), comparison_of(volume, fraction)
+    return Made(PARTIAL_VOLUME, measure(fraction), region, fraction, comparison)

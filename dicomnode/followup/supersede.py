@@ -7,7 +7,7 @@ from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.uids import is_derived
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.twins import Candidate, Twins
-from dicomnode.read.index import LABEL_MAP_SEGMENTATION
+from dicomnode.read.classes import LABEL_MAP_SEGMENTATION
 
 
 def age(measured: MeasuredObject) -> tuple[str, str, tuple[float, ...]]:

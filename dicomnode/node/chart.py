@@ -72,15 +72,12 @@ def chart_of(
     record = Record(
         profile, matcher, outliner, history.identities, corrections, requests.profile_of
     )
-    reported = {study.uid for study in history.slots}
 
     @cache
     def carry_at(study: Imaged) -> float:
-        # A study that has its report keeps it, whatever straggles in.
-        if study.uid in reported:
-            return 0.0
-        arrived_at = archive.index.last_arrivals([study.uid]).get(study.uid, math.inf)
-        return arrived_at + settings.propagate_after if settings.propagate else math.inf
+        # From its first image, so that a straggler cannot take a report back.
+        wait_s = settings.propagate_after if settings.propagate else math.inf
+        return archive.index.first_arrival(study.uid) + wait_s
 
     holdings = holdings_of(
         received, catalogue, record, matchings, lambda study: carry_at(study) <= time.time()

@@ -1,16 +1,13 @@
 """Find the header of a table whose columns the user or a model names. The file may be gzipped."""
 
-import gzip
 import unicodedata
-import zlib
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from dicomnode.read.table import _UNSEEN
+from dicomnode.read.table import UNSEEN
 from dicomnode.read.table_columns import squeezed
-from dicomnode.read.table_file import MOST_FILE_BYTES, Cell, Sheet, TableError, sheets_of
+from dicomnode.read.table_file import Cell, Sheet, TableError, sheets_of
 from dicomnode.read.table_header import MOST_TITLE_ROWS
 
 
@@ -18,7 +15,7 @@ def find_named_header(
     path: Path, needed: Sequence[str], sheet_name: str | None
 ) -> tuple[Sheet, list[Cell]]:
     """Return the first line that has all these headings. Its sheet goes on with the next line."""
-    sheets = _unpacked(path) if path.suffix.lower() == ".gz" else sheets_of(path)
+    sheets = sheets_of(path)
     if sheet_name is not None:
         sheets = [each for each in sheets if each.name.casefold() == sheet_name.casefold()]
         if not sheets:
@@ -68,16 +65,4 @@ def lack_of(names: Sequence[str], headings: Sequence[str]) -> str:
 def text_of(cell: Cell) -> str:
     """Return a cell as it reads."""
     text = f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() else str(cell)
-    return " ".join(unicodedata.normalize("NFC", text.translate(_UNSEEN)).split())
-
-
-def _unpacked(path: Path) -> list[Sheet]:
-    try:
-        with gzip.open(path) as file:
-            data = file.read(MOST_FILE_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise TableError("The file is damaged, or is not compressed with gzip.") from None
-    with TemporaryDirectory() as folder:
-        plain = Path(folder, path.stem)
-        plain.write_bytes(data)
-        return sheets_of(plain)
+    return " ".join(unicodedata.normalize("NFC", text.translate(UNSEEN)).split())

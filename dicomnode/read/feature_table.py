@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicomnode.read.feature_header import find_named_header, lack_of, places_of, text_of
-from dicomnode.read.table import _NO_VALUE, _UNSEEN, _YES_OR_NO, LONGEST_TEXT, Spelling
+from dicomnode.read.table import LONGEST_TEXT, NO_VALUE, UNSEEN, YES_OR_NO, Spelling
 from dicomnode.read.table_columns import Column, heading_of
 from dicomnode.read.table_file import Cell, Line, TableError, Uncalculated
-from dicomnode.read.table_numbers import _readings, decimal_mark
+from dicomnode.read.table_numbers import decimal_mark, readings_of
 
 LARGEST = 1e100  # squares of it can still be summed
 MOST_COLUMNS = 16_384  # as in a worksheet
-_NOT_COMPUTED = {"", "not computable", "inf", "-inf", *_NO_VALUE}
+_NOT_COMPUTED = {"", "not computable", "inf", "-inf", *NO_VALUE}
 _NUMBER = re.compile(r"(?P<sign>[+-]?)(?P<digits>[\d.,][\d.,' ]{0,40})(?P<power>e[+-]?\d{1,3})?")
 _PLAIN = {mark: re.compile(rf"-?\d+(?:[{mark}]\d+)?(?:[eE][+-]?\d\d?)?", re.ASCII) for mark in ".,"}
 _SAMPLE = 5_000
@@ -80,8 +80,8 @@ class FeatureTable:
             word = re.sub(r"(?<=\d)[.,]0{1,2}$", "", text.casefold())
             if word in _NOT_COMPUTED - wanted:
                 found.append(None)
-            elif wanted or word in _YES_OR_NO:
-                found.append(word in wanted if wanted else _YES_OR_NO[word])
+            elif wanted or word in YES_OR_NO:
+                found.append(word in wanted if wanted else YES_OR_NO[word])
             else:
                 raise TableError(
                     f"Line {line}: {name} {text[:40]!r} is not 1 or 0, nor yes or no. Name the "
@@ -145,7 +145,7 @@ def read_feature_table(path: Path, needed: Sequence[str], spelling: Spelling) ->
 
 
 def _spelt(text: str) -> str:
-    plain = unicodedata.normalize("NFKC", text.translate(_UNSEEN)).casefold().strip()
+    plain = unicodedata.normalize("NFKC", text.translate(UNSEEN)).casefold().strip()
     return plain.replace("−", "-").replace("\u2019", "'").lstrip("'")
 
 
@@ -158,7 +158,7 @@ def _number(cell: Cell, mark: str | None) -> float:
         return math.nan
     else:
         match = _NUMBER.fullmatch(text)
-        readings = _readings(match["digits"]) if match else {}
+        readings = readings_of(match["digits"]) if match else {}
         if not match or not readings:
             raise ValueError("is not a number. Write one, or leave the cell empty.")
         low, high = min(readings.values()), max(readings.values())

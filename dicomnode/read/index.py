@@ -15,7 +15,6 @@ from dicomnode.read.classes import (
     MARKED_REPORTS,
     OUTLINE_MODALITIES,
 )
-from dicomnode.read.classes import LABEL_MAP_SEGMENTATION as LABEL_MAP_SEGMENTATION
 from dicomnode.read.errors import NotDicomError, UnreadableError, failing_alone
 from dicomnode.read.file import DicomFile, open_dicom
 from dicomnode.read.header import Header, Kind, Patient

@@ -23,13 +23,13 @@ NEW = "new"
 """The role of a lesion that a person calls new."""
 _NAMES = {Column.PATIENT, Column.LESION, Column.READER, Column.MERGED_INTO}
 _DATES = {Column.DATE, Column.TREATMENT_DATE}
-_NO_VALUE = {
+NO_VALUE = {
     *("na", "n/a", "#n/a", "n.a.", "nan", "null", "none", "nd", "ne", "not assessed", "not done"),
     *("-", "--", "–", "—", ".", "?"),
 }
-_UNSEEN = dict.fromkeys((0, 0xAD, 0x200B, 0x200E, 0x200F, 0xFEFF))  # left by exports and pasting
+UNSEEN = dict.fromkeys((0, 0xAD, 0x200B, 0x200E, 0x200F, 0xFEFF))  # left by exports and pasting
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
-_YES_OR_NO = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
+YES_OR_NO = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 _ROLES = {
     **dict.fromkeys(("target", "t", *_YES), Role.TARGET),
     **dict.fromkeys(("nontarget", "nt", *_NO), Role.NON_TARGET),
@@ -42,8 +42,8 @@ _STATUSES = {
     **dict.fromkeys(("progression", "unequivocal", "unequivocalprogression"), NonTargetStatus.PD),
 }
 _CHOICES: Mapping[Column, tuple[Mapping[str, object], str]] = {
-    Column.NODE: (_YES_OR_NO, "yes or no"),
-    Column.NEW_LESION: (_YES_OR_NO, "yes or no"),
+    Column.NODE: (YES_OR_NO, "yes or no"),
+    Column.NEW_LESION: (YES_OR_NO, "yes or no"),
     Column.ROLE: (_ROLES, "target, non-target or new"),
     Column.NON_TARGET: (_STATUSES, "none, CR, non-CR/non-PD, PD or NE"),
 }
@@ -207,11 +207,11 @@ def _value(mark: str | None, order: str | None, heading: Heading, cell: Cell) ->
     text = f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() else str(cell)
     if len(text) > LONGEST_TEXT:
         raise ValueError(f"is past the limit of {LONGEST_TEXT} characters.")
-    text = " ".join(unicodedata.normalize("NFC", text.translate(_UNSEEN)).split())
+    text = " ".join(unicodedata.normalize("NFC", text.translate(UNSEEN)).split())
     choices, choices_in_words = _CHOICES.get(column, ({}, ""))
     if choices and squeezed(text) in choices:
         return choices[squeezed(text)]
-    if not text or (column not in _NAMES and text.casefold() in _NO_VALUE):
+    if not text or (column not in _NAMES and text.casefold() in NO_VALUE):
         return None
     if choices:
         raise ValueError(f"is not understood. Write {choices_in_words}.")

@@ -2,10 +2,12 @@
 
 import csv
 import datetime
+import gzip
 import io
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,8 +59,11 @@ def sheets_of(path: Path) -> list[Sheet]:
     """Return a workbook's visible sheets, or each way to split a text file. Lines come lazily."""
     if path.suffix.lower() in _OTHER_WORKBOOKS:
         raise TableError(f"A {path.suffix} file cannot be read. Save it as xlsx or CSV UTF-8.")
-    with path.open("rb") as file:
-        data = file.read(MOST_FILE_BYTES + 1)
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            data = file.read(MOST_FILE_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise TableError("The file is damaged, or is not compressed with gzip.") from None
     if len(data) > MOST_FILE_BYTES:
         raise _past_limit(f"{MOST_FILE_BYTES >> 20} MiB")
     if path.suffix.lower() in _WORKBOOKS:

@@ -29,7 +29,7 @@ def decimal_mark(cells: Iterable[Cell], separator: str | None) -> str | None:
     shown = set[str]()
     for cell in cells:
         if isinstance(cell, str) and (match := _quantity(cell)):
-            readings = _readings(match["digits"])
+            readings = readings_of(match["digits"])
             if len(readings) == 1:
                 shown.update(readings)
     if len(shown) == 1:
@@ -64,7 +64,7 @@ def _quantity(text: str) -> re.Match[str] | None:
     return _QUANTITY.fullmatch(plain.lstrip("'")) if len(text) < 40 else None
 
 
-def _readings(digits: str) -> dict[str, float]:
+def readings_of(digits: str) -> dict[str, float]:
     """Return the value under each decimal mark that fits."""
     return {
         mark: float(re.sub(rf"[^\d{mark}]", "", digits).replace(mark, "."))
@@ -75,7 +75,7 @@ def _readings(digits: str) -> dict[str, float]:
 
 def _parse(text: str, mark: str | None, is_volume: bool) -> tuple[float, str]:
     match = _quantity(text)
-    readings = _readings(match["digits"]) if match else {}
+    readings = readings_of(match["digits"]) if match else {}
     if not match or not readings:
         raise ValueError("is not a number from 0 up. Write one, or leave the cell empty.")
     small, large = min(readings.values()), max(readings.values())

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 from dicomnode.followup.judged import JudgedPatient, JudgedVisit
 from dicomnode.results.document import STATUS
+from dicomnode.results.origin import Origin
 
 
 def _changes(trend: str) -> dict[str, str]:
@@ -60,6 +61,7 @@ _LESION = {
     "growth_rate_changed": "verdict.growth.prediction.rate_changed",
     "tracking_uid": "tracking_uid",
 }
+_ORIGIN = {"outlined_by": "outlined_by", "carried_over": "carried_over"}
 _WHERE = ("patient", "issuer", "course", "date", "day")
 # Where lists are separated by semicolons, a spreadsheet starts a cell at one even within quotes.
 _FORMULA = re.compile(r"""(?:^(?=\s*[=+\-@＝＋－＠])|(?<=[;\t\r\n])(?="*[=+\-@]))""")  # noqa: RUF001
@@ -72,14 +74,18 @@ def visits_csv(patients: Iterable[JudgedPatient]) -> bytes:
         [*where, *cells(visit), " ".join(note.text for note in visit.notes)]
         for where, visit in _visits(patients)
     )
-    return _csv([*_WHERE, *_VISIT, "notes"], rows)
+    return csv_of([*_WHERE, *_VISIT, "notes"], rows)
 
 
 def lesions_csv(patients: Iterable[JudgedPatient]) -> bytes:
     """Return a table with a row for each lesion at each visit."""
-    cells = _cells(_LESION)
-    rows = ([*where, *cells(each)] for where, visit in _visits(patients) for each in visit.lesions)
-    return _csv([*_WHERE, *_LESION], rows)
+    cells, origin = _cells(_LESION), _cells(_ORIGIN)
+    rows = (
+        [*where, *cells(each), *origin(Origin.of(each))]
+        for where, visit in _visits(patients)
+        for each in visit.lesions
+    )
+    return csv_of([*_WHERE, *_LESION, *_ORIGIN], rows)
 
 
 def _visits(patients: Iterable[JudgedPatient]) -> Iterator[tuple[list[object], JudgedVisit]]:
@@ -103,11 +109,16 @@ def _cells(columns: Mapping[str, str]) -> Callable[[object], Iterator[object]]:
     return cells
 
 
-def _csv(headings: list[str], rows: Iterable[list[object]]) -> bytes:
+def csv_of(headings: list[str], rows: Iterable[list[object]]) -> bytes:
+    return plain_csv([*headings, "verification"], ([*row, STATUS] for row in rows))
+
+
+def plain_csv(headings: list[str], rows: Iterable[list[object]]) -> bytes:
+    """Return a table in which no heading or cell is run as a formula."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*headings, "verification"])
-    writer.writerows([*map(_written, row), STATUS] for row in rows)
+    writer.writerow(map(_written, headings))
+    writer.writerows(map(_written, row) for row in rows)
     # Without the byte order mark, Excel does not take the file for UTF-8.
     return text.getvalue().encode("utf-8-sig", "replace")
 
