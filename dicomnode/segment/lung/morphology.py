@@ -9,6 +9,7 @@ from dicomnode.imaging.volume import Values
 from dicomnode.segment.lung.window import Mask
 
 _DIRECTIONS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 def distance_to(mask: Mask, limit: float) -> Values:
@@ -42,6 +43,21 @@ def piece_at(mask: Mask, index: tuple[int, ...]) -> Mask:
     labels = np.zeros(mask.shape, np.int32)
     labels[box] = ndimage.label(mask[box])[0]
     return np.asarray(labels == labels[index])
+
+
+def filled(mask: Mask, outside: Mask) -> Mask:
+    """Fill the holes on each slice of a mask, unless they hold some of the outside."""
+    labels, count = ndimage.label(~mask, _IN_PLANE)
+    is_open = np.zeros(count + 1, bool)
+    for seen in (labels[outside], labels[:, [0, -1]], labels[:, :, [0, -1]]):
+        is_open[seen] = True
+    is_open[0] = False
+    return np.asarray(~is_open[labels])
+
+
+def peak_of(values: Values) -> tuple[int, ...]:
+    """Return the index of the largest value."""
+    return tuple(map(int, np.unravel_index(values.argmax(), values.shape)))
 
 
 def bounds_of(mask: Mask, margin: int = 0) -> tuple[slice, ...]:

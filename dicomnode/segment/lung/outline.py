@@ -1,4 +1,4 @@
-"""Outline the lung nodule at a point."""
+"""Outline the lung nodule at a point, by outlining it again from its centre until it is stable."""
 
 import numpy as np
 
@@ -6,51 +6,84 @@ from dicomnode.imaging.grid import Floats, Point
 from dicomnode.imaging.region import Region
 from dicomnode.imaging.volume import Volume, covers
 from dicomnode.segment.errors import NotAssessedError
-from dicomnode.segment.lung.candidate import Candidate, Levels, isolate
+from dicomnode.segment.lung.candidate import BESIDE_MM, Candidate, Estimate, isolate
+from dicomnode.segment.lung.limits import LARGEST_MM, check
 from dicomnode.segment.lung.window import Window, scan_axes
 
-MARGIN_MM = 10.0
-MARGIN_Z_MM = 6.0
-STEP = 0.6
+_AERATED_HU = -450
+_LEAST_CONTRAST_HU = 80
+_FIRST_LOOKS_MM = ((18.0, 0.8), (40.0, 1.6))
+"""Half the width and the step of a window. The second is for a point deep in a large nodule."""
+_MARGINS_MM = (8.0, 10.0, 10.0)
+_ATTEMPTS = 7
+_SETTLED = 0.005
+_NOTHING = "no nodule stands out from the lung at the point"
 
 
 def outline_nodule(volume: Volume, seed_mm: Point) -> Region:
-    """Return the nodule at a point of a CT, on the scan's grid, or raise `NotAssessedError`."""
-    found = find(volume, seed_mm)
-    return found.window.region(found.shares())
+    """Return the nodule at or just beside a point of a CT, as a binary region on the scan's grid.
 
-
-def find(volume: Volume, seed_mm: Point) -> Candidate:
-    if not covers(volume.grid, np.array([seed_mm]))[0]:
+    Raises `NotAssessedError`, with the reason, where the outline could not be trusted.
+    """
+    grid = volume.grid
+    if volume.modality != "CT":
+        raise NotAssessedError("the method for lung nodules needs a CT")
+    if not covers(grid, np.array([seed_mm]))[0]:
         raise NotAssessedError("the point lies outside the scan")
-    seed = scan_axes(volume.grid) @ (seed_mm - volume.grid.origins_mm[0])
-    found = _first(volume, seed)
-    for _ in range(5):
-        low, high = found.bounds_mm
-        margin = np.array([MARGIN_Z_MM, MARGIN_MM, MARGIN_MM])
-        size = float(np.prod(high - low + 1)) ** (1 / 3)
-        step = STEP if size < 13 else STEP * 4 / 3 if size < 24 else STEP * 2
-        window = Window.of(volume, low - margin, high + margin, step)
-        again = isolate(window, found.centre_mm, found.measured_levels(), found.radius_mm)
-        if again is None:
-            raise NotAssessedError("no nodule stands out from the lung at the point")
-        settled = abs(again.volume_mm3 / found.volume_mm3 - 1) < 0.01
-        found = again
-        if settled:
+    if len(grid) < 2:
+        raise NotAssessedError("the scan has only one slice")
+    found = _settled(volume, scan_axes(grid) @ (seed_mm - grid.origins_mm[0]))
+    check(found)
+    return found.window.region(found.shares(), found.estimate.edge_hu, found.estimate.contrast_hu)
+
+
+def _settled(volume: Volume, seed_mm: Floats) -> Candidate:
+    """Each attempt depends only on the one before, so the seed's exact place is forgotten."""
+    found = _first(volume, seed_mm)
+    for _ in range(_ATTEMPTS):
+        before, found = found, _again(volume, found)
+        _check_near(found, seed_mm, 2 * BESIDE_MM)
+        if 2 * found.radius_mm > LARGEST_MM:
+            raise NotAssessedError(f"it is larger than {LARGEST_MM} mm, or is not a nodule")
+        if (change := abs(found.volume_mm3 / before.volume_mm3 - 1)) < _SETTLED:
             break
+    if change > 0.15:
+        raise NotAssessedError("its border is too unclear to give a stable outline")
+    _check_near(found, seed_mm, BESIDE_MM + found.window.step_mm / 2)
     return found
 
 
-def _first(volume: Volume, seed: Floats) -> Candidate:
-    for half, step in ((18, 0.8), (40, 1.6)):
-        window = Window.of(volume, seed - half, seed + half, step)
-        air = window.values[window.values < -450]
-        if air.size < 20:
+def _first(volume: Volume, seed_mm: Floats) -> Candidate:
+    reason = "there is no lung around the point, or the values are not Hounsfield units"
+    for half_mm, step_mm in _FIRST_LOOKS_MM:
+        window = Window.of(volume, seed_mm - half_mm, seed_mm + half_mm, step_mm)
+        aerated = window.values[window.values < _AERATED_HU]
+        if aerated.size < 20:
             continue
-        near = window.values[window.distances_mm(seed) < 2.5]
-        levels = Levels(float(np.quantile(air, 0.4)), float(np.quantile(near, 0.9)))
-        if levels.contrast_hu < 80:
-            raise NotAssessedError("there is only lung at the point")
-        if found := isolate(window, seed, levels, 5):
+        near = window.values[window.distances_mm(seed_mm) < BESIDE_MM]
+        estimate = Estimate(float(np.quantile(aerated, 0.4)), float(np.quantile(near, 0.95)))
+        if estimate.contrast_hu < _LEAST_CONTRAST_HU:
+            raise NotAssessedError("there is only lung or air at the point")
+        if found := isolate(window, seed_mm, estimate):
             return found
-    raise NotAssessedError("no nodule stands out from the lung at the point")
+        reason = _NOTHING
+    raise NotAssessedError(reason)
+
+
+def _again(volume: Volume, before: Candidate) -> Candidate:
+    low_mm, high_mm = before.bounds_mm
+    size_mm = np.cbrt(np.prod(high_mm - low_mm + 1))
+    step_mm = 0.6 if size_mm < 13 else 0.8 if size_mm < 24 else 1.2
+    window = Window.of(volume, low_mm - _MARGINS_MM, high_mm + _MARGINS_MM, step_mm)
+    estimate = before.measured()
+    if estimate.contrast_hu >= _LEAST_CONTRAST_HU and (
+        found := isolate(window, before.centre_mm, estimate)
+    ):
+        return found
+    raise NotAssessedError(_NOTHING)
+
+
+def _check_near(found: Candidate, seed_mm: Floats, within_mm: float) -> None:
+    """An outline that starts on a vessel wanders up it, to wherever it is thickest."""
+    if found.window.distances_mm(seed_mm)[found.mask].min() > within_mm:
+        raise NotAssessedError(_NOTHING)

@@ -13,8 +13,9 @@ from dicomnode.segment.errors import NotAssessedError
 Mask = NDArray[np.bool_]
 
 _AIR_HU = -1024
-_BONE_HU = 200
-"""Calcium counts as this much, or its glare would widen whatever holds it."""
+_BONE_HU = 600
+"""Calcium and metal count as this much, or their glare would widen whatever holds them."""
+_BELOW_AIR_HU = -1200
 
 
 def scan_axes(grid: Grid) -> Floats:
@@ -37,6 +38,7 @@ class Window:
     scan_ends: Mask
     source: Grid
     source_mm: tuple[Floats, ...]
+    source_values: Values
 
     @classmethod
     def of(cls, volume: Volume, low_mm: Floats, high_mm: Floats, step_mm: float) -> "Window":
@@ -47,6 +49,8 @@ class Window:
         source, values = volume.around(corners)
         if not np.isfinite(values).all():
             raise NotAssessedError("the image has missing values near the point")
+        if np.mean(values < _BELOW_AIR_HU) > 0.5:
+            raise NotAssessedError("the values near the point are not Hounsfield units")
         origins = (source.origins_mm - grid.origins_mm[0]) @ axes.T
         down_mm, across_mm = grid.lattice.spacing_mm
         heights = origins[:, 0]
@@ -65,7 +69,7 @@ class Window:
         planes = down @ np.clip(values, _AIR_HU, _BONE_HU) @ across.swapaxes(1, 2)
         cubic = (along @ planes.swapaxes(0, 1)).swapaxes(0, 1).copy()
         ends = np.array([low_mm < first, high_mm > last]).T
-        return cls(cubic, step_mm, ticks, ends, source, source_mm)
+        return cls(cubic, step_mm, ticks, ends, source, source_mm, values)
 
     def distances_mm(self, point_mm: Floats) -> Values:
         """Return how far each voxel is from a point."""
@@ -78,7 +82,7 @@ class Window:
         """Return where a voxel lies."""
         return np.array([ticks[at] for ticks, at in zip(self.ticks_mm, index, strict=True)])
 
-    def region(self, shares: Values) -> Region:
+    def region(self, shares: Values, edge_hu: float, contrast_hu: float) -> Region:
         """Return the scan's fullest voxels, as many as make up the volume of the shares.
 
         Counting the voxels above a threshold instead would add their coarseness to the volume.
@@ -86,17 +90,22 @@ class Window:
         along, down, across = (
             _weights(*each) for each in zip(self.ticks_mm, self.source_mm, strict=True)
         )
-        planes = (along.T @ shares.swapaxes(0, 1)).swapaxes(0, 1)
         # Each cubic voxel hands its share to the voxels that gave it its value.
-        held_mm3 = down.swapaxes(1, 2) @ planes @ across * self.step_mm**3
+        planes = (along.T @ shares.swapaxes(0, 1)).swapaxes(0, 1)
+        held = down.swapaxes(1, 2) @ planes @ across
+        full = along.sum(0)[:, None, None] * down.sum(1)[:, :, None] * across.sum(1)[:, None]
+        touched = np.flatnonzero(held)
+        # There and back blurs twice, so a voxel's own value has a say among those at the edge.
+        excess = (self.source_values.flat[touched] - edge_hu) / contrast_hu
+        merit = held.flat[touched] / full.flat[touched] + np.clip(excess, -0.2, 0.2)
+        order = touched[np.argsort(-merit, kind="stable")]
+
         grid, slabs = self.source, self.source.slabs
-        sizes_mm3 = (slabs.below_mm + slabs.above_mm) * grid.lattice.pixel_area_mm2
-        touched = np.flatnonzero(held_mm3)
-        reach = along.sum(0)[:, None, None] * down.sum(1)[:, :, None] * across.sum(1)[:, None]
-        order = touched[np.argsort(-held_mm3.flat[touched] / reach.flat[touched], kind="stable")]
-        sizes_mm3 = sizes_mm3[order // (grid.rows * grid.columns)]
-        voxels = np.zeros(held_mm3.shape, np.uint8)
-        voxels.flat[order[np.cumsum(sizes_mm3) - sizes_mm3 / 2 < held_mm3.sum()]] = 1
+        by_slice_mm3 = (slabs.below_mm + slabs.above_mm) * grid.lattice.pixel_area_mm2
+        sizes_mm3 = by_slice_mm3[order // (grid.rows * grid.columns)]
+        wanted = np.cumsum(sizes_mm3) - sizes_mm3 / 2 < shares.sum() * self.step_mm**3
+        voxels = np.zeros(held.shape, np.uint8)
+        voxels.flat[order[wanted]] = 1
         return Region.on_grid(grid, voxels)
 
 
