@@ -27,11 +27,13 @@ lint: .venv/installed-test
 	$(BIN)/lint-imports
 
 benchmark: .venv/installed-test peers
+	@sh scripts/install-radiomics-peer.sh pictologics
 	$(BIN)/python -m benchmarks.run
 
 peers:
 	@sh scripts/install-peers.sh
 	@sh scripts/fetch-ohif.sh
+	@sh scripts/install-radiomics-peer.sh pyradiomics
 
 # Two pips must not write to one environment at once.
 .NOTPARALLEL:

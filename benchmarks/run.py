@@ -14,6 +14,7 @@ from benchmarks.main_job import main_job, receipt, start_up
 from benchmarks.matching import matching
 from benchmarks.partial_volume import partial_volume
 from benchmarks.pictures import pictures
+from benchmarks.radiomics import radiomics
 from benchmarks.scale import scale
 from benchmarks.soak import two_workers
 from benchmarks.tables import tables
@@ -30,6 +31,7 @@ BENCHMARKS = {
         matching,
         partial_volume,
         pictures,
+        radiomics,
         tables,
         two_workers,
     )

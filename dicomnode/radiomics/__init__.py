@@ -25,6 +25,8 @@ __all__ = [
     "feature_names",
 ]
 
+_DEFAULTS = Settings()
+
 
 def extract(
     image: "sitk.Image",
@@ -40,4 +42,4 @@ def extract(
     """
     from dicomnode.radiomics.engine.features import features_of
 
-    return features_of(image, mask, settings or Settings(), label)
+    return features_of(image, mask, settings or _DEFAULTS, label)

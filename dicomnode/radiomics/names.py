@@ -10,8 +10,8 @@ _SHAPE = """
     Sphericity SurfaceArea SurfaceVolumeRatio VoxelVolume
 """
 _FIRSTORDER = """
-    10Percentile 90Percentile Energy Entropy InterquartileRange Kurtosis Maximum Mean
-    MeanAbsoluteDeviation Median Minimum Range RobustMeanAbsoluteDeviation RootMeanSquared
+    10Percentile 90Percentile Energy Entropy InterquartileRange Kurtosis Maximum
+    MeanAbsoluteDeviation Mean Median Minimum Range RobustMeanAbsoluteDeviation RootMeanSquared
     Skewness TotalEnergy Uniformity Variance
 """
 _GLCM = """

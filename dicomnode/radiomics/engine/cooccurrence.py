@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicomnode.radiomics.engine.compiled import compiled
+from dicomnode.radiomics.engine.eigenvalue import second_magnitudes
 from dicomnode.radiomics.engine.matrices import Counts
 from dicomnode.radiomics.names import FAMILIES
 
@@ -27,9 +28,7 @@ def cooccurrence(steps: Counts, present: NDArray[np.intp], is_ibsi: bool) -> Flo
     count = _features(steps, present, is_ibsi, _BITS, marginals, scaled, features)
     if len(present) > 1:
         # Haralick's Q is similar to the square of this symmetric matrix.
-        magnitudes = np.abs(np.linalg.eigvalsh(scaled[:count]))
-        magnitudes.sort()
-        features[:count, _MCC] = magnitudes[:, -2]
+        features[:count, _MCC] = second_magnitudes(scaled[:count])
     return features[:count]
 
 

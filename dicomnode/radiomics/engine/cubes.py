@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 Point = tuple[float, ...]
 Triangle = tuple[Point, Point, Point]
@@ -80,14 +81,20 @@ def _triangles() -> Iterator[tuple[float, ...]]:
                 yield code, *normal, sum(point[2] for point in triangle) / 3
 
 
-_TABLE = np.array(list(_triangles()))
-_CODES, _NORMALS = _TABLE[:, 0].astype(int), _TABLE[:, 1:4]
-_AREAS = np.linalg.norm(_NORMALS, axis=1)
+def _tables() -> tuple[list[list[float]], NDArray[np.float64]]:
+    table = np.array(list(_triangles()))
+    codes, normals, middles = table[:, 0].astype(int), table[:, 1:4], table[:, 4]
+    areas = np.linalg.norm(normals, axis=1)
+    units = np.abs(normals) / areas[:, None]
+    facings, facing = np.unique(units.round(14), axis=0, return_inverse=True)
+    yields = np.zeros((512, 1 + len(facings)))
+    # By the divergence theorem, the volume is the sum of x times each triangle's shadow along x.
+    np.add.at(yields, (codes, 0), normals[:, 2] * middles)
+    np.add.at(yields, (256 + codes, 0), normals[:, 2])
+    np.add.at(yields, (codes, 1 + facing.ravel()), areas)
+    return facings.tolist(), yields
 
-# The few directions in which a triangle can face, and each code's area in each, on a unit cube.
-FACINGS, _facing = np.unique((np.abs(_NORMALS).T / _AREAS).T.round(12), axis=0, return_inverse=True)
-AREAS = np.zeros((256, len(FACINGS)))
-np.add.at(AREAS, (_CODES, _facing.ravel()), _AREAS)
-# By the divergence theorem, a cube at x adds VOLUMES + x * SHADOWS to the enclosed volume.
-SHADOWS = np.bincount(_CODES, _NORMALS[:, 2], 256)
-VOLUMES = np.bincount(_CODES, _NORMALS[:, 2] * _TABLE[:, 4], 256)
+
+# FACINGS are the few directions in which a triangle can face. The count of each code and then its
+# sum of x, times YIELDS, give the volume and then the area with each facing, on unit cubes.
+FACINGS, YIELDS = _tables()

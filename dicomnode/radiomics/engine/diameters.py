@@ -11,6 +11,7 @@ Ends = NDArray[np.int16]
 Floats = NDArray[np.float64]
 
 NO_VERTEX = -1
+_ONES = np.ones(3)
 
 
 def diameters_mm(
@@ -22,28 +23,37 @@ def diameters_mm(
     their y, all in half voxels.
     """
     z, y, x = (mm / 2 for mm in spacing_mm)
-    in_slice, corners = _in_planes(along_x, (z, y, x))
-    in_column, _ = _in_planes(along_x.transpose(1, 0, 2), (y, z, x))
-    in_row, _ = _in_planes(along_y.transpose(1, 0, 2), (x, z, y))
+    rows, columns = along_x.shape[1], along_y.shape[1]
+    in_slice, corners = _in_planes(along_x, columns, (z, y, x))
+    in_column, _ = _in_planes(along_x.transpose(1, 0, 2), columns, (y, z, x))
+    in_row, _ = _in_planes(along_y.transpose(1, 0, 2), rows, (x, z, y))
     # A corner of the hull in 3D is a corner of its slice's hull.
-    corners -= (corners.max(axis=1, keepdims=True) + corners.min(axis=1, keepdims=True)) / 2
-    radii = np.sqrt((corners * corners).sum(axis=0))
+    radii = np.sqrt((corners * corners).dot(_ONES))
     order = (-radii).argsort()
     known = max(in_slice, in_column, in_row)
-    return in_slice, in_column, in_row, _across(corners.take(order, axis=1), radii[order], known)
+    return in_slice, in_column, in_row, _across(corners.take(order, axis=0), radii[order], known)
 
 
-def _in_planes(ends: Ends, steps_mm: tuple[float, float, float]) -> tuple[float, Floats]:
-    """Return the greatest diameter of any plane, and the corners (3, n) of all planes' hulls."""
+def _in_planes(
+    ends: Ends, width: int, steps_mm: tuple[float, float, float]
+) -> tuple[float, Floats]:
+    """Return the greatest diameter of any plane, and the corners (n, 3) of all planes' hulls.
+
+    The corners are measured from the middle of the block, whose lines are `width` long.
+    """
     corners = np.empty((ends.size, 3))
     chain = np.empty((ends.shape[1], 2), np.int64)
-    diameter, count = _hulls(np.ascontiguousarray(ends), steps_mm, chain, corners)
-    return diameter, np.ascontiguousarray(corners[:count].T)
+    diameter, count = _hulls(np.ascontiguousarray(ends), width, steps_mm, chain, corners)
+    return diameter, corners[:count]
 
 
 @compiled
 def _hulls(
-    ends: Ends, steps_mm: tuple[float, float, float], chain: NDArray[np.int64], corners: Floats
+    ends: Ends,
+    width: int,
+    steps_mm: tuple[float, float, float],
+    chain: NDArray[np.int64],
+    corners: Floats,
 ) -> tuple[float, int]:
     """Take each plane's hull by Andrew's monotone chain, one side and then the other."""
     u = np.uint64
@@ -66,9 +76,9 @@ def _hulls(
                 chain[u(held), 0], chain[u(held), 1] = line, end
                 held += 1
             for at in range(held):
-                corners[count, 0] = plane * steps_mm[0]
-                corners[count, 1] = chain[at, 0] * steps_mm[1]
-                corners[count, 2] = chain[at, 1] * steps_mm[2]
+                corners[count, 0] = (plane + 1 - len(ends) / 2) * steps_mm[0]
+                corners[count, 1] = (chain[at, 0] + 1 - ends.shape[1] / 2) * steps_mm[1]
+                corners[count, 2] = (chain[at, 1] + 1 - width / 2) * steps_mm[2]
                 count += 1
         for i in range(first, second):  # a diameter joins opposite sides
             for j in range(second, count):
@@ -81,14 +91,14 @@ def _hulls(
 
 @compiled
 def _across(points: Floats, radii: Floats, known: float) -> float:
-    """Return the greatest distance between points (3, n) that come by falling radius."""
+    """Return the greatest distance between points (n, 3) that come by falling radius."""
     for i in range(len(radii)):
         widest = known * known
         for j in range(i):
             if radii[i] + radii[j] <= known:
                 break
-            z, y = points[0, i] - points[0, j], points[1, i] - points[1, j]
-            x = points[2, i] - points[2, j]
+            z, y = points[i, 0] - points[j, 0], points[i, 1] - points[j, 1]
+            x = points[i, 2] - points[j, 2]
             square = z * z + y * y + x * x
             widest = square if square > widest else widest
         known = math.sqrt(widest)

@@ -16,6 +16,7 @@ from dicomnode.radiomics.engine.texture import texture
 from dicomnode.radiomics.names import feature_names
 from dicomnode.radiomics.settings import Convention, FeatureError, Settings
 
+_LARGEST = 1e30  # whose fourth power is still a number
 _names = lru_cache(maxsize=16)(feature_names)
 
 
@@ -70,16 +71,16 @@ def _of_values(lesion: Lesion, settings: Settings, lower_bound: float | None) ->
     ordered = stored.astype(np.promote_types(stored.dtype, np.float32))
     ordered.sort()
     _check_finite(ordered[0], ordered[-1])
-    ends = ordered[[0, -1]].astype(stored.dtype)
+    ends = ordered[:: len(ordered) - 1].astype(stored.dtype)
     edges = bin_edges(ends, settings, lower_bound)
     statistics = first_order(ordered.astype(float), edges, math.prod(lesion.spacing_mm), settings)
     levels = grey_levels(stored.astype(float), edges)
-    return [*statistics.values(), *texture(lesion.inside, levels, len(edges), settings)]
+    return [*statistics.values(), *texture(lesion.inside, levels, len(edges) - 1, settings)]
 
 
 def _check_finite(least: float, greatest: float) -> None:
-    if not (math.isfinite(least) and math.isfinite(greatest)):
+    if not (float(least) >= -_LARGEST and float(greatest) <= _LARGEST):
         raise FeatureError(
-            "The image holds NaN or infinite values in the lesion, or near enough to be "
-            "resampled, normalised or filtered into it."
+            f"The image holds values that are NaN, infinite or beyond {_LARGEST:g} in the lesion, "
+            "or near enough to be resampled, normalised or filtered into it."
         )

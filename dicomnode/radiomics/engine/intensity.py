@@ -1,6 +1,5 @@
 """First-order features, and the grey levels that texture is taken on."""
 
-import itertools
 import math
 from typing import Any
 
@@ -13,47 +12,55 @@ from dicomnode.radiomics.settings import MOST_GREY_LEVELS, Convention, FeatureEr
 Floats = NDArray[np.float64]
 
 
-def bin_edges(ordered: NDArray[Any], settings: Settings, lower_bound: float | None) -> Floats:
-    """Return the least value of each grey level from 1 on, given the values in order."""
-    least, greatest = float(ordered[0]), float(ordered[-1])
-    is_ibsi = settings.convention is Convention.IBSI
-    if count := settings.bin_count:
-        if is_ibsi:
-            return least + np.arange(count if greatest > least else 1) * (greatest - least) / count
+def bin_edges(ends: NDArray[Any], settings: Settings, lower_bound: float | None) -> Floats:
+    """Return the least value of each grey level from 1 to the highest, and then infinity.
+
+    `ends` are the least and greatest value, in the image's pixel type.
+    """
+    least, greatest = float(ends[0]), float(ends[1])
+    is_ibsi, width, count = (
+        settings.convention is Convention.IBSI,
+        settings.bin_width,
+        settings.bin_count,
+    )
+    edges: Floats
+    if count and is_ibsi:
+        span = greatest - least if greatest > least else math.ulp(least) * count
+        edges = least + np.arange(count + 1.0) * span / count
+    elif count:
         # As numpy.histogram: in the values' own precision, and a flat region in the middle bin.
-        ends = ordered[[0, -1]] if greatest > least else (least - 0.5, least + 0.5)
-        edges: Floats = np.linspace(ends[0], ends[1], count + 1)[:-1].astype(float)
-        return edges[edges <= greatest]
-    width = settings.bin_width
-    if not is_ibsi:
-        least -= least % width
-    elif lower_bound is not None:
-        least = lower_bound
-    if (greatest - least) / width >= MOST_GREY_LEVELS:
-        raise FeatureError(
-            f"Values from {least:g} to {greatest:g} in bins of {width:g} make over "
-            f"{MOST_GREY_LEVELS} grey levels. Use wider bins, a bin count or an intensity range."
-        )
-    edges = least + np.arange((greatest - least) // width + 2) * width
-    return edges[edges <= greatest]
+        first, last = ends if greatest > least else (least - 0.5, least + 0.5)
+        edges = np.linspace(first, last, count + 1).astype(float)
+    else:
+        if not is_ibsi:
+            least -= least % width
+        elif lower_bound is not None:
+            least = lower_bound
+        if (greatest - least) / width >= MOST_GREY_LEVELS:
+            raise FeatureError(
+                f"Values from {least:g} to {greatest:g} in bins of {width:g} make over "
+                f"{MOST_GREY_LEVELS} grey levels. Use wider bins, a bin count or a range."
+            )
+        edges = least + np.arange((greatest - least) // width + 3) * width
+    highest = edges[:-1].searchsorted(greatest, "right")
+    edges[highest] = math.inf
+    return edges[: highest + 1]
 
 
-def grey_levels(values: NDArray[Any], edges: Floats) -> NDArray[np.uint16]:
-    """Return how many of the evenly spaced edges lie at or below each value."""
+def grey_levels(values: Floats, edges: Floats) -> NDArray[np.uint16]:
+    """Return how many of the edges lie at or below each value."""
     levels = np.empty(len(values), np.uint16)
-    per_unit = (len(edges) - 1) / (edges[-1] - edges[0]) if edges[-1] > edges[0] else 0.0
-    _discretise(values, np.append(edges, math.inf), per_unit, levels)
+    _discretise(values, edges, levels)
     return levels
 
 
 def first_order(
-    ordered: NDArray[Any], edges: Floats, voxel_mm3: float, settings: Settings
+    ordered: Floats, edges: Floats, voxel_mm3: float, settings: Settings
 ) -> dict[str, float]:
     """Return the first-order features of values that are in order."""
     count = len(ordered)
-    least, p10, p25, median, p75, p90, greatest = (
-        _percentile(ordered, share) for share in (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
-    )
+    least, greatest = ordered.item(0), ordered.item(-1)
+    p10, p25, median, p75, p90 = [_percentile(ordered, p) for p in (0.1, 0.25, 0.5, 0.75, 0.9)]
     mean, deviation, variance, third, fourth = _moments(ordered, median)
     # The values between the two percentiles, found by rank since these are interpolated.
     low, high = math.ceil(0.1 * (count - 1)), math.floor(0.9 * (count - 1))
@@ -61,7 +68,7 @@ def first_order(
         ordered.searchsorted(ordered[low]) : ordered.searchsorted(ordered[high], "right")
     ]
     mean_square = variance + (mean + settings.energy_shift) * (mean + settings.energy_shift)
-    entropy, uniformity = _histogram(ordered, edges)
+    entropy, uniformity = _histogram(ordered.searchsorted(edges), count)
     excess = 3 if settings.convention is Convention.IBSI else 0
     is_flat = not variance * variance
     return {
@@ -72,8 +79,8 @@ def first_order(
         "InterquartileRange": p75 - p25,
         "Kurtosis": 0.0 if is_flat else fourth / (variance * variance) - excess,
         "Maximum": greatest,
-        "Mean": mean,
         "MeanAbsoluteDeviation": deviation,
+        "Mean": mean,
         "Median": median,
         "Minimum": least,
         "Range": greatest - least,
@@ -86,23 +93,35 @@ def first_order(
     }
 
 
-def _percentile(ordered: NDArray[Any], share: float) -> float:
+def _percentile(ordered: Floats, share: float) -> float:
     rank = share * (len(ordered) - 1)
     below, above = ordered.item(math.floor(rank)), ordered.item(math.ceil(rank))
     return float(below + (above - below) * (rank % 1))
 
 
-def _histogram(ordered: NDArray[Any], edges: Floats) -> tuple[float, float]:
-    starts = [*ordered.searchsorted(edges).tolist(), len(ordered)]
-    shares = [(b - a) / len(ordered) for a, b in itertools.pairwise(starts) if b > a]
-    return sum(p * math.log2(1 / p) for p in shares), sum(p * p for p in shares)
+@compiled
+def _histogram(starts: NDArray[np.intp], count: int) -> tuple[float, float]:
+    """Return entropy and uniformity, given the rank at which each grey level starts."""
+    entropy = uniformity = 0.0
+    for level in range(len(starts) - 1):
+        share = (starts[level + 1] - starts[level]) / count
+        entropy += share * np.log2(1 / share) if share else 0.0
+        uniformity += share * share
+    return entropy, uniformity
 
 
 @compiled
-def _discretise(values: Floats, edges: Floats, per_unit: float, levels: NDArray[np.uint16]) -> None:
+def _discretise(values: Floats, edges: Floats, levels: NDArray[np.uint16]) -> None:
+    """Guess from the even spacing, and let the edges themselves decide."""
+    least, top = edges[0], len(edges) - 2
+    per_unit = top / (edges[top] - least) if edges[top] > least else 0.0
     for at in range(len(values)):
-        nearest = np.uint64((values[at] - edges[0]) * per_unit + 0.5)
-        levels[at] = nearest + np.uint64(values[at] >= edges[nearest])
+        level = np.uint64(min((values[at] - least) * per_unit, top))
+        while values[at] < edges[level]:
+            level -= np.uint64(1)
+        while values[at] >= edges[level + np.uint64(1)]:
+            level += np.uint64(1)
+        levels[at] = level + np.uint64(1)
 
 
 @compiled

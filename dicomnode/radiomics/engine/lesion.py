@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ class Lesion:
     box: Box  # the least that holds them
     inside: Flags  # of the box's shape
 
-    @property
+    @cached_property
     def spacing_mm(self) -> tuple[float, ...]:
         return tuple(self.image.GetSpacing()[::-1])
 
@@ -61,12 +62,12 @@ def check_size(shape: Any) -> None:
 def box_of(mask: NDArray[Any]) -> Box | None:
     """Return the least box around what is not 0, reading the empty slices only once."""
     # The greatest of a run of bytes is the quickest test that numpy has.
-    as_bytes = mask.view(np.uint8)
-    (slices,) = as_bytes.reshape(len(mask), -1).max(axis=1).nonzero()
+    as_bytes, greatest = mask.view(np.uint8), np.maximum.reduce
+    (slices,) = greatest(as_bytes.reshape(len(mask), -1), 1).nonzero()
     if not len(slices):
         return None
-    shadow = as_bytes[slices[0] : slices[-1] + 1].max(axis=0)
-    rows, columns = shadow.max(axis=1).nonzero()[0], shadow.max(axis=0).nonzero()[0]
+    shadow = greatest(as_bytes[slices[0] : slices[-1] + 1], 0)
+    rows, columns = greatest(shadow, 1).nonzero()[0], greatest(shadow, 0).nonzero()[0]
     held = slices, rows, columns // mask.itemsize
     return tuple(slice(int(each[0]), int(each[-1]) + 1) for each in held)
 
@@ -95,6 +96,7 @@ def _in_3d(image: sitk.Image, role: str) -> sitk.Image:
     if (
         image.GetDimension() > 3
         or image.GetNumberOfComponentsPerPixel() != 1
+        or image.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64)
         or not image.GetNumberOfPixels()
     ):
         raise FeatureError(f"The {role} must have two or three dimensions, and one value a voxel.")

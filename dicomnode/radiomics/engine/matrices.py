@@ -10,6 +10,7 @@ from dicomnode.radiomics.engine.compiled import compiled
 
 Levels = NDArray[np.uint16]
 Counts = NDArray[np.int32]
+Integers = NDArray[np.int64]
 
 # Steps (z, y, x) from the 13 neighbours that come before a voxel. The first 4 lie in its slice.
 DIRECTIONS = np.array([s for s in itertools.product((-1, 0, 1), repeat=3) if s > (0, 0, 0)])
@@ -30,7 +31,7 @@ class Matrices:
     steps: Counts
     dependence: Counts  # [level, equal neighbours]
     neighboured: Counts  # [level, neighbours]
-    differences: NDArray[np.int64]  # [level, neighbours]: the sum of |level - their mean| x them
+    differences: Integers  # [level, neighbours]: the sum of |level - their mean| x them
     zone_levels: Levels
     zone_sizes: Counts
 
@@ -54,8 +55,14 @@ def _to_join() -> NDArray[np.uint16]:
     return kept.astype(np.uint16)
 
 
-_TO_JOIN = _to_join()
-_LOWEST_BIT = np.array([max((n & -n).bit_length() - 1, 0) for n in range(len(_TO_JOIN))], np.uint8)
+def _lowest_two() -> NDArray[np.uint8]:
+    """For each set of bits, give the lowest two; the first again if it is alone; 13 if none."""
+    bits = np.arange(1 << len(DIRECTIONS))
+    sets = np.array([bits, np.where(bits & bits - 1, bits & bits - 1, bits)])
+    return np.bitwise_count((sets - 1) & ~sets & bits[-1])  # the zeros below the lowest one
+
+
+_TO_JOIN, _LOWEST_TWO = _to_join(), _lowest_two()
 
 
 def matrices_of(levels: Levels, highest: int, voxels: int) -> Matrices:
@@ -67,14 +74,14 @@ def matrices_of(levels: Levels, highest: int, voxels: int) -> Matrices:
     differences = np.zeros(dependence.shape, np.int64)
     parents, sizes = np.empty((2, voxels + 1), np.int32)
     zone_levels = np.empty(voxels + 1, np.uint16)
+    history = np.empty((len(DIRECTIONS), 2 * area), np.uint16), np.empty(2 * area, np.int32)
     zones = _count(
         levels.reshape(-1),
         DIRECTIONS @ (area, columns, 1),
         (steps, dependence, neighboured, differences),
         (parents, sizes, zone_levels),
-        (np.empty((len(DIRECTIONS), 2 * area), np.uint16), np.empty((4, area), np.uint16)),
-        np.zeros(2 * area, np.int32),
-        (_TO_JOIN, _LOWEST_BIT),
+        (*history, np.empty((4, area), np.uint16), np.zeros(len(DIRECTIONS) + 1, np.int64)),
+        (_TO_JOIN, _LOWEST_TWO),
     )
     return Matrices(steps, dependence, neighboured, differences, zone_levels[:zones], sizes[:zones])
 
@@ -82,73 +89,91 @@ def matrices_of(levels: Levels, highest: int, voxels: int) -> Matrices:
 @compiled
 def _count(
     levels: Levels,
-    offsets: NDArray[np.int64],
-    matrices: tuple[Counts, Counts, Counts, NDArray[np.int64]],
+    offsets: Integers,
+    matrices: tuple[Counts, Counts, Counts, Integers],
     zones: tuple[Counts, Counts, Levels],
-    scratch: tuple[Levels, Levels],
-    labels: Counts,
+    scratch: tuple[Levels, Counts, Levels, Integers],
     tables: tuple[Levels, NDArray[np.uint8]],
 ) -> int:
     """Fill the matrices slice by slice, and return the number of zones.
 
     `columns` and `labels` hold this slice and the last, which take turns in their two halves.
-    Indices are unsigned, since numba tests every signed one for being negative.
+    Noise makes a branch on grey levels unpredictable, so the usual voxel meets none. Indices are
+    unsigned, since numba tests every signed one for being negative.
     """
     steps, dependence, neighboured, differences = matrices
     parents, sizes, zone_levels = zones
-    columns, around = scratch
-    to_join, lowest_bit = tables
-    area = around.shape[1]
-    u = np.uint64
-    opened = 0
+    columns, labels, around, back_by = scratch
+    to_join, lowest = tables
+    u, wide = np.uint64, np.int64
+    area, run_of_one, opened = around.shape[1], steps.shape[1], 0
+    in_plane = offsets[0], offsets[1], offsets[2], offsets[3]
     for plane in range(1, len(levels) // area - 1):
         start, stop = plane * area, (plane + 1) * area
-        while start < stop and levels[start] == 0:
+        while start < stop and levels[u(start)] == 0:
             start += 1
-        while start < stop and levels[stop - 1] == 0:
+        while start < stop and levels[u(stop - 1)] == 0:
             stop -= 1
         ring = start % (2 * area)
         for direction in range(13):
             offset = offsets[direction]
             before = (start - offset) % (2 * area)
+            back_by[direction] = ring - before
             _compare(levels, start, stop, offset, direction, around)
-            _follow(levels, start, stop, offset, columns[direction], ring, before, steps.shape[1])
+            if direction >= IN_PLANE:
+                _follow(levels, start, stop, offset, columns[direction], ring, before, run_of_one)
         for at in range(stop - start):
-            level = levels[u(start + at)]
+            level, here = levels[u(start + at)], ring + at
             if level == 0:
                 continue
-            for direction in range(13):
-                steps[direction, level, columns[direction, u(ring + at)]] += 1
+            equal = wide(around[0, u(at)])
+            for direction in range(IN_PLANE):  # as `_follow`, but each needs a result just made
+                back = wide(levels[u(start + at - in_plane[direction])])
+                run = max(wide(columns[direction, u(here - in_plane[direction])]), run_of_one)
+                column = back + (run + 1 - back & -(equal >> direction & 1))
+                columns[direction, u(here)] = column
+                steps[direction, level, u(column)] += 1
+            for direction in range(IN_PLANE, 13):
+                steps[direction, level, columns[direction, u(here)]] += 1
             neighbours = around[2, u(at)]
             dependence[level, around[1, u(at)]] += 1
             neighboured[level, neighbours] += 1
-            differences[level, neighbours] += abs(
-                np.int64(level) * np.int64(neighbours) - np.int64(around[3, u(at)])
-            )
-            bits = np.int64(to_join[around[0, u(at)]])
-            zone = opened
-            if bits == 0:
-                parents[u(zone)], sizes[u(zone)], zone_levels[u(zone)] = zone, 0, level
-                opened += 1
-            while bits:
-                slot = ring + at - offsets[lowest_bit[u(bits)]]
-                other = labels[u(slot + 2 * area if slot < 0 else slot)]
-                while parents[u(other)] != other:
-                    parents[u(other)] = parents[u(parents[u(other)])]
-                    other = parents[u(other)]
-                parents[u(max(zone, other))] = min(zone, other)
-                zone = min(zone, other)
-                bits &= bits - 1
-            labels[u(ring + at)] = zone
+            differences[level, neighbours] += abs(wide(level) * neighbours - around[3, u(at)])
+
+            # Union-find. A zone is made ready, and opened only if no earlier neighbour is equal.
+            bits = wide(to_join[u(equal)])
+            parents[u(opened)], sizes[u(opened)], zone_levels[u(opened)] = opened, 0, level
+            labels[u(here)] = opened
+            opened += bits == 0
+            zone = parents[u(labels[u(here - back_by[lowest[0, u(bits)]])])]
+            other = parents[u(labels[u(here - back_by[lowest[1, u(bits)]])])]
+            rest = bits & bits - 1
+            if (zone ^ other) | (rest & rest - 1):
+                zone = _root(parents, zone)
+                while rest:
+                    other = _root(parents, labels[u(here - back_by[lowest[0, u(rest)]])])
+                    parents[u(max(zone, other))] = min(zone, other)
+                    zone = min(zone, other)
+                    rest &= rest - 1
+            labels[u(here)] = zone
             sizes[u(zone)] += 1
-    for zone in range(opened - 1, -1, -1):  # a parent is older than its children
-        if parents[zone] != zone:
-            sizes[parents[zone]] += sizes[zone]
+    for each in range(opened - 1, -1, -1):  # a parent is older than its children
+        if parents[each] != each:
+            sizes[parents[each]] += sizes[each]
     whole = 0
-    for zone in range(opened):
-        sizes[whole], zone_levels[whole] = sizes[zone], zone_levels[zone]
-        whole += parents[zone] == zone
+    for each in range(opened):
+        sizes[whole], zone_levels[whole] = sizes[each], zone_levels[each]
+        whole += parents[each] == each
     return whole
+
+
+@compiled
+def _root(parents: Counts, zone: int) -> int:
+    u = np.uint64
+    while parents[u(zone)] != zone:
+        parents[u(zone)] = parents[u(parents[u(zone)])]
+        zone = parents[u(zone)]
+    return zone
 
 
 @compiled

@@ -47,7 +47,7 @@ def resampled(lesion: Lesion, settings: Settings, margin_mm: float = 0.0) -> Les
         source = near
     how = _INTERPOLATORS[settings.interpolator]
     smooth = sitk.Resample(source, grid, sitk.Transform(), how, 0, sitk.sitkFloat64)
-    stored = _stored(sitk.GetArrayFromImage(smooth), sitk.GetArrayViewFromImage(near), is_ibsi)
+    stored = _stored(sitk.GetArrayFromImage(smooth), sitk.GetArrayViewFromImage(near), settings)
     image = sitk.GetImageFromArray(stored)
     image.CopyInformation(grid)
     return Lesion(image, box, inside[box])
@@ -93,12 +93,13 @@ def _mask(lesion: Lesion) -> sitk.Image:
     return mask
 
 
-def _stored(values: NDArray[Any], original: NDArray[Any], is_ibsi: bool) -> NDArray[Any]:
+def _stored(values: NDArray[Any], original: NDArray[Any], settings: Settings) -> NDArray[Any]:
     """Round whole numbers as the IBSI does, or cut them off as PyRadiomics does."""
-    if is_ibsi:
+    if settings.convention is Convention.IBSI:
         return np.rint(values) if np.array_equal(original, np.rint(original)) else values
-    if original.dtype.kind != "f":
-        # Where a new voxel falls on an old one, 100 may come out as 99.99999999999999.
+    if original.dtype.kind != "f" and settings.interpolator is Interpolator.BSPLINE:
+        # Where a new voxel falls on an old one, 100 may come out as 99.99999999999999,
+        # depending on how much of the image the spline was given.
         limits = np.iinfo(original.dtype)
         values = np.clip(values + np.copysign(_ROUNDING_ERROR, values), limits.min, limits.max)
     return values.astype(original.dtype)

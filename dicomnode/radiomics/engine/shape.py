@@ -23,15 +23,21 @@ def shape(inside: Flags, spacing_mm: tuple[float, ...], is_ibsi: bool) -> dict[s
         codes[:-offset] += codes[offset:] * weight
     (crossed,) = (codes + 1 > 1).nonzero()  # neither 0 nor 255
 
-    cube_counts, sums = np.zeros((2, 256), np.int64), np.zeros((4, 4), np.int64)
+    cube_counts, sums = np.zeros((2, 256)), np.zeros((4, 4), np.int64)
     along_x = np.full((2 * slices, 2 * rows, 2), NO_VERTEX, np.int16)
     along_y = np.full((2 * slices, 2 * columns, 2), NO_VERTEX, np.int16)
     _march(codes, crossed, cube_counts, sums, along_x, along_y)
 
-    spacing, voxel_mm3 = np.array(spacing_mm), math.prod(spacing_mm)
-    volume = float(cube_counts[0] @ cubes.VOLUMES + cube_counts[1] @ cubes.SHADOWS) * voxel_mm3
-    stretches = np.sqrt(cubes.FACINGS**2 @ (voxel_mm3 / spacing) ** 2)
-    area = float(cube_counts[0] @ cubes.AREAS @ stretches)
+    voxel_mm3 = math.prod(spacing_mm)
+    voxels, *areas = cube_counts.reshape(-1).dot(cubes.YIELDS).tolist()
+    z, y, x = spacing_mm
+    volume = voxels * voxel_mm3
+    area = sum(
+        [
+            each * math.hypot(a * y * x, b * z * x, c * z * y)
+            for each, (a, b, c) in zip(areas, cubes.FACINGS, strict=True)
+        ]
+    )
     least, minor, major = _axes_mm(sums.tolist(), spacing_mm, is_ibsi)
     in_slice, in_column, in_row, in_3d = diameters_mm(along_x, along_y, spacing_mm)
     return {
@@ -70,7 +76,7 @@ def _axes_mm(sums: list[list[int]], spacing_mm: tuple[float, ...], is_ibsi: bool
 def _march(
     codes: NDArray[np.uint8],
     crossed: NDArray[np.intp],
-    cube_counts: Integers,
+    cube_counts: NDArray[np.float64],
     sums: Integers,
     along_x: NDArray[np.int16],
     along_y: NDArray[np.int16],

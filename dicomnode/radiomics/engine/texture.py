@@ -1,8 +1,11 @@
 """The 75 texture features, aggregated over directions and slices."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
+from dicomnode.radiomics.engine.compiled import compiled
 from dicomnode.radiomics.engine.cooccurrence import cooccurrence
 from dicomnode.radiomics.engine.emphasis import dependence, run_length, zone_size
 from dicomnode.radiomics.engine.lesion import Flags
@@ -26,7 +29,10 @@ def texture(inside: Flags, levels: Levels, highest: int, settings: Settings) -> 
         families = [np.concatenate(family) for family in zip(*found, strict=True)]
     else:
         families = _rows(block, highest, len(levels), settings)
-    return [value for family in families for value in _mean(family)]
+    means, at = np.empty(sum([family.shape[1] for family in families])), 0
+    for family in families:
+        at = _average(family, means, at)
+    return list(means.tolist())
 
 
 def _rows(block: Levels, highest: int, voxels: int, settings: Settings) -> list[Floats]:
@@ -34,38 +40,37 @@ def _rows(block: Levels, highest: int, voxels: int, settings: Settings) -> list[
     is_ibsi = settings.convention is Convention.IBSI
     matrices = matrices_of(block, highest, voxels)
     steps = matrices.steps[: IN_PLANE if settings.aggregation.in_plane else None]
-    if settings.aggregation.merges_directions:
+    if not is_ibsi and not matrices.neighboured[:, -1].any():  # a voxel amid 26 settles it
+        # PyRadiomics takes no runs along a direction in which no line meets the lesion twice.
+        paired = steps[:, :, 1:].any(axis=(1, 2))
+        steps = steps[[p or _meets_twice(block, DIRECTIONS[d]) for d, p in enumerate(paired)]]
+    if settings.aggregation.merges_directions and len(steps):
         steps = steps.sum(axis=0, keepdims=True, dtype=np.int32)
-    pairs = cooccurrence(steps, matrices.dependence.any(axis=1).nonzero()[0], is_ibsi)
-    runs = run_length(steps)
-    if len(pairs) < len(runs) and not is_ibsi:
-        runs = runs[_directions_with_two_voxels(block, len(runs), settings)]
     return [
-        pairs,
+        cooccurrence(steps, matrices.dependence.any(axis=1).nonzero()[0], is_ibsi),
         dependence(matrices),
-        runs,
+        run_length(steps),
         zone_size(matrices),
         tone_difference(matrices, is_ibsi),
     ]
 
 
-def _directions_with_two_voxels(block: Levels, count: int, settings: Settings) -> list[bool]:
-    """PyRadiomics takes no runs along a direction in which no line meets the lesion twice."""
-    if settings.aggregation.merges_directions:
-        return [True]
+def _meets_twice(block: Levels, step: NDArray[np.intp]) -> bool:
+    """Say whether any line in this direction holds two of the lesion's voxels."""
+    if (step != 0)[np.array(block.shape) == 3].any():  # the usual case: a single slice
+        return False
     voxels = np.argwhere(block)
-    found = []
-    for step in DIRECTIONS[:count]:
-        lines = voxels - voxels[:, step.argmax(), None] * step
-        keys = np.sort(lines @ (1 << 40, 1 << 20, 1))
-        found.append(bool((keys[1:] == keys[:-1]).any()))
-    return found
+    lines = (voxels - voxels[:, step.argmax(), None] * step) @ (1 << 40, 1 << 20, 1)
+    return len(np.unique(lines)) < len(lines)
 
 
-def _mean(rows: Floats) -> list[float]:
-    """Average each feature over the matrices that define it."""
-    if len(rows) == 1:
-        return list(rows[0].tolist())
-    defined = rows == rows
-    totals, counts = rows.sum(axis=0, where=defined).tolist(), defined.sum(axis=0).tolist()
-    return [total / n if n else np.nan for total, n in zip(totals, counts, strict=True)]
+@compiled
+def _average(rows: Floats, means: Floats, at: int) -> int:
+    """Average each feature over the matrices that define it, and return where the next goes."""
+    for feature in range(rows.shape[1]):
+        total = count = 0.0
+        for row in range(len(rows)):
+            if not math.isnan(rows[row, feature]):
+                total, count = total + rows[row, feature], count + 1
+        means[at + feature] = total / count
+    return at + rows.shape[1]

@@ -1,0 +1,92 @@
+"""Time a radiomics library from inside its own environment.
+
+Each line of input names a lesion's file; the answer is the least time of some runs, in seconds.
+"""
+
+import logging
+import sys
+import time
+
+import numpy as np
+
+BIN_WIDTH = 25
+_LEAST_SECONDS = 0.3
+
+
+def least_seconds(work):
+    """Return the least CPU time that the work takes, repeating it if it is short."""
+    times = []
+    while sum(times) < _LEAST_SECONDS:
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def as_images(values, mask, spacing_mm):
+    import SimpleITK as sitk
+
+    images = sitk.GetImageFromArray(values), sitk.GetImageFromArray(mask)
+    for image in images:
+        image.SetSpacing(spacing_mm[::-1].tolist())
+    return images
+
+
+def dicomnode(values, mask, spacing_mm):
+    from dicomnode.radiomics import extract
+
+    images = as_images(values, mask, spacing_mm)
+    return lambda: extract(*images)
+
+
+def pyradiomics(values, mask, spacing_mm):
+    """Its 107 default features, without the diagnostics."""
+    from radiomics.featureextractor import RadiomicsFeatureExtractor
+
+    logging.getLogger("radiomics").setLevel(logging.ERROR)
+    extractor = RadiomicsFeatureExtractor(additionalInfo=False)
+    images = as_images(values, mask, spacing_mm)
+    return lambda: extractor.execute(*images)
+
+
+def pictologics(values, mask, spacing_mm):
+    """Only the families that we have, by its own functions and without its pipeline.
+
+    Of its shape features it is spared the enclosing boxes and ellipsoid, which we lack. It has no
+    MCC and no diameters in planes, which we are not spared.
+    """
+    from pictologics import Image
+    from pictologics.features import intensity, morphology, texture
+    from pictologics.preprocessing import apply_mask, discretise_image
+
+    morphology._get_mvee_features = morphology._get_bounding_box_features = lambda *_: {}
+    values = values.astype(float)
+    outline = Image(mask, tuple(spacing_mm.tolist()), (0.0, 0.0, 0.0))
+    families = "glcm", "glrlm", "glszm", "ngtdm", "ngldm"
+
+    def work():
+        levels = discretise_image(values, "FBS", roi_mask=mask, bin_width=BIN_WIDTH)
+        inside = apply_mask(levels, mask)
+        return (
+            morphology.calculate_morphology_features(outline)
+            | intensity.calculate_intensity_features(apply_mask(values, mask))
+            | intensity.calculate_intensity_histogram_features(inside)
+            | texture.calculate_all_texture_features(
+                levels, mask, int(inside.max()), families=families
+            )
+        )
+
+    return work
+
+
+def main():
+    prepare = {each.__name__: each for each in (dicomnode, pyradiomics, pictologics)}[sys.argv[1]]
+    for number, line in enumerate(sys.stdin):
+        work = prepare(**np.load(line.rstrip("\n")))
+        if number == 0:
+            work()  # loads or compiles the kernels
+        print(least_seconds(work), flush=True)
+
+
+if __name__ == "__main__":
+    main()

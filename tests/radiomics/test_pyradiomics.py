@@ -1,0 +1,154 @@
+"""The engine agrees with PyRadiomics: with its recorded baseline, and with release 3.0.1 live."""
+
+import ast
+import csv
+import importlib
+import logging
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from dicomnode.radiomics import FEATURE_NAMES, Settings, extract
+from tests.radiomics.regions import as_image, ellipsoid, mottled
+
+pytestmark = pytest.mark.filterwarnings("ignore:::radiomics")
+
+ORACLE = Path(__file__).resolve().parents[2] / ".cache/pyradiomics/lib/python3.11/site-packages"
+MESH = ("MeshVolume", "SurfaceArea", "SurfaceVolumeRatio", "Sphericity")
+CASES = "brain1", "brain2", "breast1"
+
+# Ours, and the same in PyRadiomics' words.
+CHOICES = {
+    "default": ({}, {}),
+    "narrow bins": ({"bin_width": 7.5}, {"binWidth": 7.5}),
+    "bin count": ({"bin_count": 16}, {"binCount": 16}),
+    "2D": ({"aggregation": "2.5d-averaged"}, {"force2D": True}),
+    "merged": ({"aggregation": "3d-merged"}, {"weightingNorm": "no_weighting"}),
+    "resampled": ({"spacing_mm": (1.1, 1.1, 1.7)}, {"resampledPixelSpacing": [1.1, 1.1, 1.7]}),
+    "linear in plane": (
+        {"spacing_mm": (1.42, 0.6, None), "interpolator": "linear", "bin_count": 12},
+        {"resampledPixelSpacing": [1.42, 0.6, 0], "interpolator": "sitkLinear", "binCount": 12},
+    ),
+    "outliers": ({"outlier_sd": 2}, {"resegmentRange": [-2, 2], "resegmentMode": "sigma"}),
+}
+
+
+@pytest.fixture(scope="module")
+def oracle():
+    """Return PyRadiomics' features, from the environment that `make peers` gives it."""
+    if sys.version_info >= (3, 12):
+        # CI takes a skip for a missing peer, but this one cannot exist.
+        excuse = pytest.xfail if os.environ.get("CI") == "true" else pytest.skip
+        excuse("PyRadiomics 3.0.1 builds only up to Python 3.11")
+    if not ORACLE.is_dir():
+        pytest.skip("PyRadiomics is not installed: run `make peers`")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "path", [*sys.path, str(ORACLE)])
+        module = importlib.import_module("radiomics.featureextractor")
+    logging.getLogger("radiomics").setLevel(logging.ERROR)
+
+    def features(image, mask, **settings):
+        extractor = module.RadiomicsFeatureExtractor(additionalInfo=False, **settings)
+        if "sigma" in settings:
+            extractor.enableImageTypeByName("LoG")
+        return {name: float(value) for name, value in extractor.execute(image, mask).items()}
+
+    return features
+
+
+def assert_agree(ours, theirs, mesh=0.005, rest=1e-6):
+    """A `mesh` of None leaves out the mesh's features. Roots of rounding errors reach 1e-7."""
+    assert {name: ours[name] for name in theirs if mesh or not name.endswith(MESH)} == {
+        name: pytest.approx(value, rel=mesh if name.endswith(MESH) else rest, abs=floor)
+        for name, value in theirs.items()
+        for floor in [1e-6 if name.endswith(("MCC", "Imc2", "AxisLength", "Flatness")) else 1e-11]
+        if mesh or not name.endswith(MESH)
+    }
+
+
+def case(data, name):
+    return [sitk.ReadImage(data / "pyradiomics" / f"{name}_{k}.nrrd") for k in ("image", "label")]
+
+
+def translated(theirs):
+    bounds, by_sd = theirs.get("resegmentRange"), theirs.get("resegmentMode") == "sigma"
+    space = "2.5d" if theirs["force2D"] else "3d"
+    return Settings(
+        bin_width=theirs.get("binWidth", 25),
+        bin_count=theirs.get("binCount"),
+        spacing_mm=theirs["resampledPixelSpacing"] or (None,) * 3,
+        normalised_sd=theirs["normalizeScale"] if theirs["normalize"] else None,
+        intensity_range=[*bounds, None][:2] if bounds and not by_sd else (None, None),
+        outlier_sd=bounds[1] if by_sd else None,
+        energy_shift=theirs.get("voxelArrayShift", 0),
+        aggregation=f"{space}-{'merged' if theirs.get('weightingNorm') else 'averaged'}",
+    )
+
+
+@pytest.mark.parametrize(
+    "family", ["shape", "firstorder", "glcm", "gldm", "glrlm", "glszm", "ngtdm"]
+)
+def test_the_recorded_baseline_is_met(data, family):
+    with (data / "pyradiomics" / "baseline" / f"baseline_{family}.csv").open() as file:
+        names, *columns = zip(*csv.reader(file), strict=True)
+    runs = [dict(zip(names, column, strict=True)) for column in columns]
+    runs = [run for run in runs if run["diagnostics_Configuration_TestCase"] in CASES]
+    assert len(runs) >= 6
+    for run in runs:
+        settings = translated(ast.literal_eval(run["diagnostics_Configuration_Settings"]))
+        ours = extract(*case(data, run["diagnostics_Configuration_TestCase"]), settings)
+        assert_agree(ours, {name: float(run[name]) for name in FEATURE_NAMES if family in name})
+
+
+@pytest.mark.parametrize("choice", ["default", "bin count", "resampled"])
+@pytest.mark.parametrize("name", CASES)
+def test_real_lesions_agree(data, oracle, name, choice):
+    ours, theirs = CHOICES[choice]
+    found = extract(*case(data, name), Settings(**ours))
+    expected = oracle(*case(data, name), **theirs)
+    assert list(found) == list(expected)
+    assert_agree(found, expected, mesh=None if choice == "resampled" else 0.005)
+
+
+@pytest.mark.parametrize("label", [1, 7, 8, 9])
+def test_each_label_of_an_oblique_mask_agrees(data, oracle, label):
+    stem = data / "pyradiomics" / "prostate_phantom_subvolume"
+    image, mask = sitk.ReadImage(f"{stem}.nrrd"), sitk.ReadImage(f"{stem}-label.nrrd")
+    expected = oracle(image, mask, label=label, correctMask=True)
+    assert_agree(extract(image, mask, label=label), expected, mesh=None)  # threads of voxels
+
+
+@pytest.mark.parametrize("kind", ["smooth", "ragged", "sparse", "flat", "single slice"])
+@pytest.mark.parametrize("choice", CHOICES)
+def test_random_regions_agree(oracle, choice, kind):
+    ours, theirs = CHOICES[choice]
+    for seed, dtype in enumerate([np.int16, np.float32, np.float64]):
+        random = np.random.default_rng([seed, len(choice), len(kind)])
+        shape = tuple(random.integers(7, 18, 3))
+        values, inside = mottled(shape, random), ellipsoid(shape, random)
+        if kind in ("ragged", "sparse"):
+            inside &= random.random(shape) < (0.7 if kind == "ragged" else 0.15)
+        elif kind == "single slice":
+            inside &= np.indices(shape)[seed] == shape[seed] // 2
+        elif kind == "flat":
+            # Resampling turns a constant into PyRadiomics' rounding errors; one bin is as flat.
+            values = 12 + values / 40 if "spacing_mm" in ours else np.full(shape, 62.0)
+        images = as_image(values.astype(dtype)), as_image(inside)
+        expected = oracle(*images, **theirs)
+        if choice == "outliers":  # PyRadiomics cuts the shape to the box of what is left
+            expected |= {name: value for name, value in oracle(*images).items() if "shape" in name}
+        mesh = 0.005 if kind in ("smooth", "flat") else None
+        assert_agree(extract(*images, Settings(**ours)), expected, mesh)
+
+
+@pytest.mark.parametrize("choice", ["default", "resampled"])
+def test_the_laplacian_agrees(data, oracle, choice):
+    ours, theirs = CHOICES[choice]
+    found = extract(*case(data, "brain2"), Settings(log_sigmas_mm=(1, 2.5), **ours))
+    expected = oracle(*case(data, "brain2"), sigma=[1.0, 2.5], **theirs)
+    assert list(found) == list(expected)
+    assert_agree(found, expected, mesh=None, rest=1e-5)  # the filter works in single precision
