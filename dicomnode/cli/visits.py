@@ -10,6 +10,7 @@ from dicomnode.core.change import Category, Change
 from dicomnode.core.sizes import Role, Size
 from dicomnode.core.verdicts import NewLesion, Status, Trend, VisitVerdict
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
+from dicomnode.results.origin import Origin
 
 _SIZE, _VERDICT = ">Size", "Verdict"
 _COLUMNS = ("Lesion", _SIZE, "From baseline", "From nadir", "Doubling", _VERDICT)
@@ -120,7 +121,7 @@ def _name(lesion: JudgedLesion) -> str:
         tags.append(verdict.status)
     if lesion.size and lesion.size.doubtful:
         tags.append("doubtful link")
-    return f"{lesion.name}\n[{', '.join(tags)}]" if tags else lesion.name
+    return _lines(lesion.name, f"[{', '.join(tags)}]" if tags else "", Origin.of(lesion).tag)
 
 
 def _changes(trend: Trend) -> dict[str, str]:

@@ -11,6 +11,7 @@ from dicomnode.core.verdicts import Recist, Trend, VisitVerdict
 from dicomnode.followup.assessment import Assessment, Lesion, Visit
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
 from dicomnode.imaging.measures import Measures
+from dicomnode.results.origin import Origin
 
 Document = dict[str, object]
 
@@ -115,6 +116,7 @@ def _lesion(lesion: JudgedLesion) -> Document:
         "short_axis_mm": size.short_axis_mm,
         "centroid_mm": outline.measures.centroid_mm if outline else None,
         "parts": [measures_document(part) for part in parts] if len(parts) > 1 else None,
+        **asdict(Origin.of(lesion)),
         "uncertain": size.uncertain,
         "doubtful": size.doubtful,
         "merged_into": verdict.merged_into,

@@ -7,6 +7,7 @@ from dicomnode.core.growth import DoublingTime, Growth
 from dicomnode.core.schwannoma import SchwannomaFindings
 from dicomnode.core.verdicts import Trend, VisitVerdict
 from dicomnode.followup.assessment import Lesion
+from dicomnode.results.origin import Origin
 from sr_templates import codes
 from sr_templates.codes import ChangeCodes, Code, IntervalCodes
 from sr_templates.content import Number
@@ -38,6 +39,10 @@ def lesion_numbers(lesion: Lesion) -> Iterator[Number]:
         yield from _growth(verdict.growth)
     if verdict.schwannoma:
         yield from _schwannoma(verdict.schwannoma)
+    origin = Origin.of(lesion)
+    yield from _number(codes.LARGEST_AREA, origin.largest_area_mm2, codes.MM2)
+    yield from _number(codes.PERIMETER, origin.perimeter_mm, codes.MM)
+    yield from _number(codes.SEED_VOLUME, origin.seed_volume_mm3, codes.MM3)
 
 
 def changes(trend: Trend) -> tuple[Change | None, ...]:

@@ -28,9 +28,14 @@ def lesion_pictures(
 ) -> dict[str, bytes]:
     """Return "then", "now", "growth" and "3d" as SVG, or nothing if there is no such lesion.
 
-    A picture that cannot be drawn says why. None holds a name or a label.
+    A picture that cannot be drawn says why. None holds a name or a label. Where there is a map of
+    a tumour's growth, its first slice takes the place of the 3D view.
     """
     for story in stories_of(report):
         if story.lesion.number == lesion_number:
-            return {name: svg.encode() for name, svg in Studio(stack_of).pictures(story).items()}
+            studio = Studio(stack_of)
+            pictures = studio.pictures(story)
+            if slices := studio.growth_map(story)[1]:
+                pictures["3d"] = slices[0]
+            return {name: svg.encode() for name, svg in pictures.items()}
     return {}

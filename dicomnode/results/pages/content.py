@@ -26,16 +26,19 @@ def compose(
     """Return the pages that go with an SR or, without one, a preview."""
     stories, studio = sorted(stories_of(report), key=lesions.urgency), Studio(stack_of)
     shown, sums = stories[:MOST_SHOWN], list(sums_of(report))
+    maps = [studio.growth_map(story) for story in shown[:MOST_IN_FULL]]
     words = {
         "patient": _patient(report, identity),
         "issue": _issue(report, sr),
         "verdict": verdict.describe(report),
         "lesions": [lesions.describe(story, studio.address(story)) for story in shown],
+        "spreads": [sentence for sentence, _ in maps],
         "left_out": _left_out(len(stories)),
     }
     today = report.visit.date if report.visit and report.before else None
     pictures = {
         "sum": draw_curve("Sum of volumes", sums, today) if today and sums else None,
+        "maps": [slices for _, slices in maps],
         "lesions": [
             *map(studio.pictures, shown[:MOST_IN_FULL]),
             *map(studio.crops, shown[MOST_IN_FULL:]),

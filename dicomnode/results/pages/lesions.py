@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from dicomnode.core import summary, wording
 from dicomnode.core.change import Category
+from dicomnode.core.notes import NoteCode
 from dicomnode.core.sizes import Role
 from dicomnode.core.verdicts import NewLesion, Status
 from dicomnode.followup.assessment import Lesion
 from dicomnode.results.findings import tracking
+from dicomnode.results.origin import Origin
 from dicomnode.results.pages import phrases
 from dicomnode.results.pages.story import Moment, Story, reference
 
@@ -39,6 +41,8 @@ def describe(story: Story, address: str) -> dict[str, object]:
     site = phrases.name(lesion.site.meaning) if lesion.site else ""
     node = "lymph node" if lesion.is_node and "node" not in site.lower() else ""
     particulars = [phrases.sentence(each) for each in summary.particulars(verdict)]
+    refusal = phrases.sentence(_refusal(story))
+    finding = particulars[0] if particulars and (verdict.nodule or verdict.schwannoma) else ""
     if verdict.new_lesion and origin == "Baseline":
         origin = "First seen"
     then_mm3 = change.earlier_mm3 if change else None
@@ -47,7 +51,7 @@ def describe(story: Story, address: str) -> dict[str, object]:
     return {
         "number": lesion.number,
         "name": phrases.name(tracking(lesion)[0]),
-        "kind": " · ".join(filter(None, [site, node, verdict.role])),
+        "kind": " · ".join(filter(None, [site, node, verdict.role, Origin.of(lesion).tag])),
         "is_baseline": verdict.status is Status.BASELINE,
         "flags": list(_flags(lesion)),
         "verdict": _verdict(lesion),
@@ -58,13 +62,13 @@ def describe(story: Story, address: str) -> dict[str, object]:
         "now": _volume(lesion.size.volume_mm3 if lesion.size else None),
         "change": wording.percent_change(change.ratio) if change else "",
         "limits": phrases.limits(change) if change else "",
-        "finding": particulars[0] if particulars and (verdict.nodule or verdict.schwannoma) else "",
+        "finding": refusal or finding,
         "sizes": [_pictured(story.then), _pictured(story.now)],
         "changes": [
             (f"From {names}", wording.percent_change(each.ratio), phrases.limits(each))
             for names, _, each in phrases.comparisons(verdict.trend, story.visits[-1].dates)
         ],
-        "remarks": [*map(phrases.sentence, _remarks(lesion)), *particulars],
+        "remarks": [*map(phrases.sentence, [*_outlining(story), *_remarks(lesion)]), *particulars],
     }
 
 
@@ -113,6 +117,26 @@ def _pictured(moment: Moment | None) -> tuple[str, str]:
     return _volume(moment.volume_mm3) + together, "" if moment.others else _axes(moment.lesion)
 
 
+def _refusal(story: Story) -> str:
+    """Return why the node could not outline a lesion, if it tried."""
+    opening = f"{story.lesion.name} was not outlined: "
+    for note in story.visits[-1].notes:
+        if note.code is NoteCode.NOT_ASSESSED and note.text.startswith(opening):
+            return f"The node could not outline it: {note.text.removeprefix(opening)}"
+    return ""
+
+
+def _outlining(story: Story) -> Iterator[str]:
+    if story.lesion.verdict.status is Status.NOT_ASSESSED:
+        unsent = "No outline came for this visit. That does not mean that the lesion is gone."
+        yield _refusal(story) or unsent
+    origin = Origin.of(story.lesion)
+    if origin.sentence:
+        yield origin.sentence
+        if story.then and Origin.of(story.then.lesion).outlined_by is origin.outlined_by:
+            yield "The earlier outline and volume here are by the same method."
+
+
 def _remarks(lesion: Lesion) -> Iterator[str]:
     verdict, size = lesion.verdict, lesion.size
     if verdict.merged_into:
@@ -125,8 +149,6 @@ def _remarks(lesion: Lesion) -> Iterator[str]:
             f"In {size.fragments} fragments. The volume is their sum, and the axes are those of "
             f"the largest; their long axes add up to {wording.length(size.long_axis_mm or 0)}."
         )
-    if verdict.status is Status.NOT_ASSESSED:
-        yield "No outline came for this visit. That does not mean that the lesion is gone."
     if size and size.doubtful:
         yield "Check that this is the same lesion as before."
     if size and size.uncertain:
@@ -136,3 +158,9 @@ def _remarks(lesion: Lesion) -> Iterator[str]:
     if (found := verdict.schwannoma) and found.mean_diameter_mm and found.elliptical_area_mm2:
         diameter, area = wording.length(found.mean_diameter_mm), found.elliptical_area_mm2
         yield f"AAO-HNS mean diameter {diameter}; elliptical area {area:,.0f} mm²."
+    origin = Origin.of(lesion)
+    if origin.largest_area_mm2 and origin.perimeter_mm:
+        perimeter = wording.length(origin.perimeter_mm)
+        yield f"Largest area {origin.largest_area_mm2:,.0f} mm², with a perimeter of {perimeter}."
+    if origin.seed_volume_mm3:
+        yield f"A seeded threshold, for comparison, gives {wording.volume(origin.seed_volume_mm3)}."

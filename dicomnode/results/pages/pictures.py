@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dicomnode.core.verdicts import Status
 from dicomnode.followup.scan import Scan
-from dicomnode.imaging.volume import Values, Volume
+from dicomnode.imaging.volume import Volume
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.pixels import volume_of
 from dicomnode.read.stack import Stack
@@ -13,7 +13,9 @@ from dicomnode.results.pages import svg
 from dicomnode.results.pages.crops import draw_crops
 from dicomnode.results.pages.curves import draw_curve
 from dicomnode.results.pages.cuts import Cut
+from dicomnode.results.pages.maps import draw_maps
 from dicomnode.results.pages.solids import draw_solids
+from dicomnode.results.pages.spread import spread_of, unplaced
 from dicomnode.results.pages.story import Moment, Story
 
 
@@ -44,11 +46,26 @@ class Studio:
         for name, moment in _moments(story).items():
             try:
                 cut = self._cut(moment)
-                cuts[name] = cut, self._plane(cut)
+                cuts[name] = cut, self._volume(cut).plane(cut.index)
             except (_NoSliceError, UnreadableError) as error:
                 title = f"{moment.title} {moment.date}"
                 notices[name] = svg.notice(svg.SIDE, title, f"No image. {error}")
         return notices | draw_crops(cuts)
+
+    def growth_map(self, story: Story) -> tuple[str, list[str]]:
+        """Return a sentence on where a tumour changed, and the slices that show it, as SVG.
+
+        Only a partial-volume outline has the sentence, and only a change that is placed the slices.
+        """
+        try:
+            spread = spread_of(story, lambda moment: self._volume(self._cut(moment)))
+            if not (spread and spread.overlay and story.then):
+                return spread.sentence if spread else "", []
+            cut = self._cut(story.now)
+            volume, since = self._volume(cut), story.then.date
+            return spread.sentence, draw_maps(spread.title, since, spread.overlay, cut, volume)
+        except (_NoSliceError, UnreadableError):
+            return unplaced("the images of one of the two scans cannot be read").sentence, []
 
     def address(self, story: Story) -> str:
         """Return the series and image on which the lesion is now, if there is one."""
@@ -66,11 +83,11 @@ class Studio:
             raise _NoSliceError("The scan does not cover the place where the lesion is expected.")
         return cut
 
-    def _plane(self, cut: Cut) -> Values:
+    def _volume(self, cut: Cut) -> Volume:
         key = cut.moment.lesion.scan.key
         if key not in self._volumes:
             self._volumes[key] = volume_of(cut.stack)
-        return self._volumes[key].plane(cut.index)
+        return self._volumes[key]
 
 
 def _moments(story: Story) -> dict[str, Moment]:

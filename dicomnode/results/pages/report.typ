@@ -133,7 +133,20 @@
   ))
 }
 
-#let card(lesion, shown) = block(breakable: false, above: 4.5mm, stroke: (top: rule), inset: (top: 2.5mm), {
+#let map-slice(svg, ..size) = picture(svg, "Map of growth and shrinkage", ..size)
+#let spread(sentence, slices) = if slices != () {
+  block(above: 3.5mm, breakable: false, grid(
+    columns: (58.3mm,) * slices.len() + (1fr,), column-gutter: (1.2mm,) * (slices.len() - 1) + (6mm,),
+    ..slices.map(svg => map-slice(svg, height: 55mm)),
+    text(10.5pt, strong(sentence)) + block(width: 85mm, small(
+      "The earlier scan is laid over this one by the anatomy around the tumour. These are the "
+        + "slices with the most change, the greatest first. A thin rim or a speck can come from "
+        + "noise, or from where the slices happen to lie.",
+    )),
+  ))
+} else if sentence != "" { block(above: 2mm, text(8pt, sentence)) }
+
+#let card(lesion, shown, below) = block(breakable: false, above: 4.5mm, stroke: (top: rule), inset: (top: 2.5mm), {
   grid(
     columns: (1fr, auto), column-gutter: 5mm,
     text(dim, 11pt, str(lesion.number)) + h(2.5mm) + box(text(11pt, strong(lesion.name)))
@@ -153,6 +166,7 @@
     ))),
   ))
   text(8pt, lesion.remarks.join(" "))
+  below
 })
 
 #let at-baseline = lesions.all(lesion => lesion.is_baseline)
@@ -180,14 +194,17 @@
 })
 
 #title
+#let maps = words.spreads.zip(pictures.maps)
 #block(above: 3.5mm, if pictures.sum == none { banner + criteria } else {
   grid(
     columns: (1fr, 96mm), column-gutter: 6mm,
     banner + criteria, picture(pictures.sum, "Sum of volumes over time", width: 100%),
   )
 })
+#let is-lone = lesions.len() == 1
 // A long table must not push the caveats off the first page.
 #if lesions.len() > 5 { notes + overview } else { overview + notes }
+#if is-lone { spread(..maps.first()) }
 
 #let pairs = lesions.zip(pictures.lesions)
 // What room the table leaves goes to the images of the first lesions.
@@ -198,7 +215,9 @@
   }))
   pagebreak(weak: true)
 }
-#for (lesion, shown) in pairs.filter(pair => "3d" in pair.at(1)) { card(lesion, shown) }
+#for ((lesion, shown), mapped) in pairs.zip(maps) {
+  card(lesion, shown, if not is-lone { spread(..mapped) })
+}
 #let further = pairs.filter(pair => "3d" not in pair.at(1))
 #if further != () { heading("Further lesions, without growth curve and 3D view") }
 #for row in further.chunks(tiles-across) { tiles(row, 46mm) }

@@ -32,7 +32,8 @@ def panel(width: float, title: str, parts: Iterable[str], caption: str = "") -> 
     """Return a picture on black, between its captions."""
     ground = tag("rect", y=-BAND, width=width, height=HEIGHT, fill="#000")
     inside = tag("svg", "".join(parts), width=width, height=SIDE)
-    above = text(width / 2, -5, title, LIGHT, font_weight="bold", font_size=11)
+    size = min(11, 1.6 * width / (len(title) or 1))
+    above = text(width / 2, -5, title, LIGHT, font_weight="bold", font_size=size)
     return picture(width, [ground, inside, above, text(width / 2, SIDE + 13, caption, DIM)])
 
 

@@ -1,0 +1,150 @@
+"""Draw where a tumour grew and shrank, on the slices of the later scan that show most of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from contourpy import contour_generator
+from numpy.typing import NDArray
+from PIL import ImageColor
+from scipy import ndimage
+
+from dicomnode.imaging.grid import Floats, Grid
+from dicomnode.imaging.placing import corner_on_grid
+from dicomnode.imaging.region import Region, Section
+from dicomnode.imaging.volume import Values, Volume
+from dicomnode.results.pages import svg, windows
+from dicomnode.results.pages.cuts import Cut, letters
+
+if TYPE_CHECKING:
+    from dicomnode.segment.mixture.growth import GrowthMap
+
+WIDTH = 250
+_LEGEND = WIDTH - svg.SIDE
+_PIXELS, _STRIPE = 400, 5
+_LEAST_SIDE_MM, _MARGIN_MM = 32.0, 7.0
+_BLUR_PIXELS = 0.6
+_LEAST_SHARE = 0.3
+"""Noise, and the blur of carrying a tumour over, change a voxel's share by up to about this."""
+_MOST_SLICES, _APART_MM, _LEAST_OF_MOST = 3, 2.5, 0.2
+_DIMMED = 0.75
+
+
+@dataclass(frozen=True)
+class _Level(Cut):
+    """A chosen slice, framed like the others of its map."""
+
+    at: int
+    frame_mm: Floats
+
+    @cached_property
+    def index(self) -> int:
+        return self.at
+
+    @cached_property
+    def bounds_mm(self) -> Floats:
+        return self.frame_mm
+
+
+def draw_maps(title: str, since: date, overlay: "GrowthMap", cut: Cut, volume: Volume) -> list[str]:
+    """Return up to three slices, that with the most change first. Each has its own legend."""
+    grid, regions = cut.stack.grid, (overlay.earlier, overlay.later)
+    corners_mm = cut.flat(np.concatenate([each.corners_mm().reshape(-1, 3) for each in regions]))
+    frame_mm = np.array([corners_mm.min(axis=0), corners_mm.max(axis=0)])
+    side_mm = max(_LEAST_SIDE_MM, 1.2 * float(np.ptp(frame_mm, axis=0).max()) + 2 * _MARGIN_MM)
+    shares = [_Shares.of(each, grid) for each in regions]
+    levels = [_Level(cut.moment, cut.stack, at, frame_mm) for at in _slices(*shares)]
+    planes = [volume.plane(level.index) for level in levels]
+    level_signal = windows.tissue_level(planes[0])
+    squares = [
+        level.square(plane, side_mm, _PIXELS) / level_signal
+        for level, plane in zip(levels, planes, strict=True)
+    ]
+    window, panels = windows.relative_window(squares), []
+    for level, square in zip(levels, squares, strict=True):
+        then, now = (
+            np.nan_to_num(level.square(each.plane(level.index), side_mm, _PIXELS))
+            for each in shares
+        )
+        parts = [
+            svg.raster(_painted(window.grey(square), now - then), 0, 0, svg.SIDE, svg.SIDE),
+            *_borders(then, svg.THEN, "3 2"),
+            *_borders(now, svg.LIGHT, "none"),
+            svg.compass(svg.SIDE, *(letters(s * way) for way in cut.screen for s in (-1, 1))),
+            svg.scale_bar(svg.SIDE, svg.SIDE / side_mm),
+            *_legend(),
+        ]
+        panels.append(svg.panel(WIDTH, title, parts, f"{level.address} · since {since}"))
+    return panels
+
+
+@dataclass(frozen=True, slots=True)
+class _Shares:
+    """A tumour's sections by slice, each with the row and column of its corner."""
+
+    grid: Grid
+    full: int
+    sections: dict[int, tuple[Section, int, int]]
+
+    @classmethod
+    def of(cls, region: Region, grid: Grid) -> "_Shares":
+        corners = ((each, *corner_on_grid(each, grid)) for each in region.sections)
+        return cls(grid, region.full, {at: (each, r, c) for each, at, r, c in corners})
+
+    def plane(self, index: int) -> Values:
+        """Return a slice's shares, from 0 to 1, with the noise of single pixels smoothed."""
+        plane = np.zeros((self.grid.rows, self.grid.columns), np.float32)
+        if index in self.sections:
+            section, row, column = self.sections[index]
+            rows, columns = section.patch.shape
+            plane[row : row + rows, column : column + columns] = section.patch.pixels / self.full
+        return np.asarray(ndimage.gaussian_filter(plane, _BLUR_PIXELS))
+
+
+def _slices(then: _Shares, now: _Shares) -> list[int]:
+    changed, offsets_mm = dict[int, float](), now.grid.slabs.offsets_mm
+    for at in sorted({*then.sections, *now.sections}):
+        change = abs(now.plane(at) - then.plane(at))
+        changed[at] = float(change[change > _LEAST_SHARE].sum())
+    first, *rest = sorted(changed, key=lambda at: -changed[at])
+    chosen = [first]
+    for at in rest:
+        is_apart = abs(offsets_mm[chosen] - offsets_mm[at]).min() >= _APART_MM
+        if is_apart and changed[at] > _LEAST_OF_MOST * changed[first]:
+            chosen.append(at)
+    return chosen[:_MOST_SLICES]
+
+
+def _painted(grey: NDArray[np.uint8], change: Values) -> NDArray[np.uint8]:
+    """Growth is solid and shrinkage striped, so that they differ in grey too."""
+    painted = np.repeat((_DIMMED * grey).astype(np.uint8)[..., None], 3, axis=-1)
+    stripes = np.indices(grey.shape).sum(axis=0) // _STRIPE % 2 == 0
+    painted[change > _LEAST_SHARE] = ImageColor.getrgb(svg.NOW)
+    painted[change < -_LEAST_SHARE] = 0
+    painted[(change < -_LEAST_SHARE) & stripes] = ImageColor.getrgb(svg.THEN)
+    return painted
+
+
+def _borders(shares: Values, colour: str, dashes: str) -> Iterator[str]:
+    for line in contour_generator(z=shares[::2, ::2]).lines(0.5):
+        points = ((2 * np.asarray(line) + 0.5) * svg.SIDE / _PIXELS).tolist()
+        yield svg.line(points, "#000", 2, opacity=0.7)
+        yield svg.line(points, colour, 1, stroke_dasharray=dashes)
+
+
+def _legend() -> Iterator[str]:
+    middle, size = svg.SIDE + _LEGEND / 2, 26
+    left, dark = middle - size / 2, np.zeros((size, 2 * size), np.uint8)
+    for top, change, words in ((16, 1, "grew"), (62, -1, "shrank")):
+        swatch = _painted(dark, np.full(dark.shape, change, np.float32))
+        yield svg.raster(swatch, left, top, size, size / 2)
+        yield svg.text(middle, top + 26, words, svg.LIGHT)
+    for y, colour, dashes, words in (
+        (120, svg.THEN, "3 2", "then"),
+        (160, svg.LIGHT, "none", "now"),
+    ):
+        yield svg.line([(left, y), (left + size, y)], colour, 1.4, stroke_dasharray=dashes)
+        yield svg.text(middle, y + 14, words, svg.LIGHT)
