@@ -90,6 +90,7 @@ def _group(group: LesionGroup, algorithm: list[Dataset]) -> Iterator[Dataset]:
     if group.site:
         yield _coded(codes.FINDING_SITE, group.site, _MODIFIER)
     yield from algorithm
+    yield from (_modifier(codes.ALGORITHM_PARAMETERS, each) for each in group.parameters)
     yield _text(codes.TIME_POINT, group.time_point, _CONTEXT)
     if group.time_point_type:
         yield _coded(codes.TIME_POINT_TYPE, group.time_point_type, _CONTEXT)
@@ -107,8 +108,17 @@ def _number(number: Number) -> Dataset:
         concept(number.name), float(number.value), concept(number.unit), None, _CONTAINS
     )
     _encode(item.MeasuredValueSequence[0], "MeasurementUnitsCodeSequence", number.unit)
-    marks = [_graphic(codes.SOURCE, number.graphic, "INFERRED FROM")] if number.graphic else []
-    return _finish(item, number.name, marks)
+    children = [_coded(codes.DERIVATION, number.derivation, _MODIFIER)] if number.derivation else []
+    if number.graphic:
+        children.append(_graphic(codes.SOURCE, number.graphic, "INFERRED FROM"))
+    if number.alias:
+        children.append(_modifier(codes.EQUIVALENT_MEANING, number.alias))
+    return _finish(item, number.name, children)
+
+
+@lru_cache(maxsize=1024)
+def _modifier(name: Code, value: str) -> Dataset:
+    return _text(name, value, _MODIFIER)
 
 
 def _evaluation(evaluation: Evaluation) -> Dataset:

@@ -37,12 +37,14 @@ class SegmentReference:
 
 @dataclass(frozen=True, slots=True)
 class Number:
-    """A measurement, and where it was made."""
+    """A measurement, and where it was made. `alias` is its name in other software."""
 
     name: Code
     value: float
     unit: Code
     graphic: Graphic | None = None
+    derivation: Code | None = None
+    alias: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,7 @@ class LesionGroup:
     """One lesion at one time point (TID 1411).
 
     `region` is its segment or, where it has none, marks on images. A viewer can show the group
-    only if the region or one of the numbers has a graphic.
+    only if the region or one of the numbers has a graphic. `parameters` are the algorithm's.
     """
 
     tracking_id: str
@@ -70,6 +72,7 @@ class LesionGroup:
     region: SegmentReference | tuple[Graphic, ...]
     numbers: tuple[Number, ...]
     evaluations: tuple[Evaluation, ...]
+    parameters: tuple[str, ...] = ()
 
     @property
     def graphics(self) -> tuple[Graphic, ...]:

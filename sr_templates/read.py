@@ -45,6 +45,7 @@ def _group(group: Dataset) -> LesionGroup:
         _segment(items) or tuple(_graphic(item) for item in stated if item.ValueType == "SCOORD"),
         tuple(_number(item) for item in stated if item.ValueType == "NUM"),
         tuple(_evaluation(item) for item in stated if item.ValueType in ("CODE", "TEXT")),
+        tuple(e.TextValue for e in group.ContentSequence if _name(e) == codes.ALGORITHM_PARAMETERS),
     )
 
 
@@ -61,11 +62,16 @@ def _segment(items: dict[Code, Dataset]) -> SegmentReference | None:
 
 def _number(item: Dataset) -> Number:
     measured = item.MeasuredValueSequence[0]
+    children = {_name(child): child for child in _children(item)}
     return Number(
         _name(item),
         measured.FloatingPointValue,
         _code(measured.MeasurementUnitsCodeSequence[0]),
-        next(map(_graphic, _children(item)), None),
+        next((_graphic(e) for e in children.values() if e.ValueType == "SCOORD"), None),
+        _value(children[codes.DERIVATION]) if codes.DERIVATION in children else None,
+        children[codes.EQUIVALENT_MEANING].TextValue
+        if codes.EQUIVALENT_MEANING in children
+        else "",
     )
 
 

@@ -36,9 +36,8 @@ def rows_naming(patient_id: str) -> dict[Table, ColumnElement[bool]]:
 
 def jobs_of(number: int | None) -> ColumnElement[bool]:
     """Select the jobs whose subject is this patient."""
-    return jobs.c.kind.in_([JobKind.ASSESS, JobKind.DRAW, JobKind.FETCH]) & (
-        jobs.c.subject == str(number)
-    )
+    kinds = JobKind.ASSESS, JobKind.DRAW, JobKind.EXTRACT, JobKind.FETCH
+    return jobs.c.kind.in_(kinds) & (jobs.c.subject == str(number))
 
 
 def forget(connection: Connection, patient_id: str, theirs: Belongings, who: str) -> None:

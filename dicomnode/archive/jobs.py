@@ -13,10 +13,11 @@ _LONGEST_BACK_OFF_S = 30.0
 
 
 class JobKind(StrEnum):
-    """The subject of ASSESS, DRAW and FETCH is a patient's number, and of others a peer's name."""
+    """The subject of ASSESS, DRAW, EXTRACT and FETCH is a patient's number; of others, a peer."""
 
     ASSESS = "assess"
     DRAW = "draw"
+    EXTRACT = "extract"
     FETCH = "fetch"
     POLL = "poll"
     DELIVER = "deliver"

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, delete, or_, select, update
+from sqlalchemy import ColumnElement, Table, delete, or_, select, update
 
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.index import patient_number, reassess
-from dicomnode.archive.tables import matchings, outlines, patients
+from dicomnode.archive.tables import features, matchings, outlines, patients
 from dicomnode.followup.measured import MeasuredObject
 
-_MEASURING_PACKAGES = ("core", "imaging", "read", "segment", "followup")
+_MEASURING_PACKAGES = ("core", "imaging", "read", "segment", "radiomics", "followup")
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,9 +84,13 @@ class Measurements:
             return None
         return [pickle.loads(measurement) for measurement, _ in rows]
 
-    def matchings(self, patient: int) -> "StoredMatchings":
+    def matchings(self, patient: int) -> "StoredAnswers":
         """Return the memo for a patient's matcher."""
-        return StoredMatchings(self._database, patient, self._method)
+        return StoredAnswers(self._database, matchings, patient, self._method)
+
+    def features(self, patient: int) -> "StoredAnswers":
+        """Return the memo for a patient's radiomic features."""
+        return StoredAnswers(self._database, features, patient, self._method)
 
     def hold(self, patient: int, reason: str | None) -> bool:
         """Note why a patient waits for a person, or that they do not. Tell whether that is new."""
@@ -96,15 +100,15 @@ class Measurements:
             return connection.execute(held).rowcount > 0
 
 
-class StoredMatchings:
-    """A patient's matchings, which notes those that the assessment still asks for."""
+class StoredAnswers:
+    """A patient's matchings or features, which notes those that are still asked for."""
 
-    def __init__(self, database: Database, patient: int, method: str) -> None:
-        self._database = database
+    def __init__(self, database: Database, table: Table, patient: int, method: str) -> None:
+        self._database, self._table = database, table
         self._row = {"patient": patient, "made_by": method}
-        self._theirs = matchings.c.patient == patient
+        self._theirs = table.c.patient == patient
         self._used = set[str]()
-        current = select(matchings.c.key, matchings.c.answer).where(matchings.c.made_by == method)
+        current = select(table.c.key, table.c.answer).where(table.c.made_by == method)
         with database.reading() as connection:
             rows = connection.execute(current.where(self._theirs))
             self._answers: dict[str, bytes] = {row.key: row.answer for row in rows}
@@ -121,7 +125,7 @@ class StoredMatchings:
         row = self._row | {"key": key, "answer": self._answers[key]}
         with self._database.writing() as connection:
             connection.execute(
-                upsert(matchings)
+                upsert(self._table)
                 .values(row)
                 .on_conflict_do_update(index_elements=["patient", "key"], set_=row)
             )
@@ -131,5 +135,5 @@ class StoredMatchings:
         if not self._used.issuperset(self._answers):
             with self._database.writing() as connection:
                 connection.execute(
-                    delete(matchings).where(self._theirs, matchings.c.key.not_in(self._used))
+                    delete(self._table).where(self._theirs, self._table.c.key.not_in(self._used))
                 )

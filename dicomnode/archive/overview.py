@@ -23,7 +23,7 @@ from dicomnode.archive.tables import (
 )
 
 _MOST_LISTED = 100
-_OF_A_PATIENT = JobKind.ASSESS, JobKind.DRAW
+_OF_A_PATIENT = JobKind.ASSESS, JobKind.DRAW, JobKind.EXTRACT
 _UNDELIVERED = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED])
 # The first words of the one failure that mends itself, when the images come.
 _NO_IMAGES = "The images that were outlined are missing"

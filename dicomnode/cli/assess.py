@@ -141,7 +141,13 @@ def _from_images(
             from dicomnode.results.folder import write_results
 
         writing = progress(assessments, "Writing")
-        for made in write_results(out, writing, assessed.stack_of, pictures=pictures):
+        extractor = None
+        if profile.radiomics:
+            from dicomnode.followup.radiomics.visits import Extractor
+
+            extractor = Extractor(assessed.contents.catalogue, assessed.objects)
+        stack_of = assessed.stack_of
+        for made in write_results(out, writing, stack_of, pictures=pictures, extractor=extractor):
             if isinstance(made, Path):
                 outcome.written.append(str(made))
             else:

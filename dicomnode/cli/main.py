@@ -20,6 +20,7 @@ from dicomnode.cli import (
     demo,
     erase,
     export,
+    features,
     measure,
     model,
     move_database,
@@ -52,6 +53,7 @@ app.command()(erase.erase)
 app.command()(move_database.move_database)
 app.command()(assess.assess)
 app.command()(measure.measure)
+app.command()(features.features)
 app.command()(segment.segment)
 app.command(context_settings=change.CONTEXT_SETTINGS)(change.change)
 app.command()(thresholds.thresholds)

@@ -48,7 +48,12 @@ def profile_from(name: str | None, config: Path | None) -> "Profile":
     try:
         found = read_config(config) if config else {}
         name = name or os.environ.get("DICOMNODE_PROFILE") or found.get("profile")
-        return choose_profile(name or DEFAULT_PROFILE.name, found.get("profiles", {}))
+        chosen = choose_profile(name or DEFAULT_PROFILE.name, found.get("profiles", {}))
+        if chosen.radiomics:
+            from dicomnode.followup.radiomics.plan import check_radiomics
+
+            check_radiomics(chosen)
+        return chosen
     except ConfigError as error:
         fail(str(error), WRONG_USAGE)
 

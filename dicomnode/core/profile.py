@@ -30,6 +30,23 @@ class FixedThresholds:
 
 
 @dataclass(frozen=True, slots=True)
+class Radiomics:
+    """Which features a profile asks for. `settings` are checked where features are computed.
+
+    The two patterns are for Series Descriptions, and overrule the recognition of those phases.
+    """
+
+    settings: Mapping[str, object] = field(default_factory=dict, hash=False)
+    delta: bool = False
+    per_phase: bool = False
+    change: bool = False
+    rectal: bool = False
+    model: str = ""
+    arterial_series: str = ""
+    non_contrast_series: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Profile:
     """Error models and criteria, under a name.
 
@@ -49,6 +66,7 @@ class Profile:
     fixed: FixedThresholds | None = None
     confirm: bool = False
     confirmation_days: int = 28
+    radiomics: Radiomics | None = None
 
     def model_for(self, method: Method, organ: str = "") -> ErrorModel:
         """Return the error of one measurement: its tool's, its organ's, or else the profile's.

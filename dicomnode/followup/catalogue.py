@@ -103,10 +103,6 @@ class Catalogue:
             if date := stack.slices[0].header.date:
                 yield Scan.of(stack, date), stack
 
-    def series_of(self, study_uid: str) -> list[list[Stack]]:
-        """Return the stacks of each series of a study."""
-        return [self._stacks_in(uid) for uid in sorted(self._index.series_in(study_uid))]
-
     def _stacks_in(self, series_uid: str) -> list[Stack]:
         if series_uid not in self._stacks:
             self._stacks[series_uid] = stacks_of(self._index.headers(series_uid))

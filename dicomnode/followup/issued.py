@@ -15,6 +15,7 @@ class ResultKind(StrEnum):
     SR = "sr"
     SUMMARY = "summary"
     PDF = "pdf"
+    RADIOMICS = "radiomics"
     REJECTION = "rejection"
 
 

@@ -19,6 +19,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from dicomnode.archive.database import check_url
 from dicomnode.core.profile import DEFAULT_PROFILE, Profile
 from dicomnode.followup.issued import ResultKind
+from dicomnode.followup.radiomics.plan import check_radiomics
 from dicomnode.network.peer import check_ae_title
 from dicomnode.node.peers import Address, KnownPeer, PeerTable, TlsTable, Token
 from dicomnode.node.rules import Rule
@@ -120,6 +121,7 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
         self._chosen_profile = choose_profile(self.profile, self.profiles)
         names = {rule.profile for rule in self.rules}
         self._rule_profiles = {name: choose_profile(name, self.profiles) for name in names}
+        check_radiomics(*self.all_profiles)
         return self
 
     @model_validator(mode="after")
@@ -147,6 +149,11 @@ class Settings(BaseSettings, env_prefix="DICOMNODE_", extra="forbid"):
     def rule_profiles(self) -> dict[str, Profile]:
         """The profiles that the rules name."""
         return self._rule_profiles
+
+    @property
+    def all_profiles(self) -> list[Profile]:
+        """Every profile that a course may be judged under."""
+        return [self._chosen_profile, *self._rule_profiles.values()]
 
     @property
     def sources(self) -> list[KnownPeer]:

@@ -124,8 +124,10 @@ class Tasks:
                 due_at = max(due_at, settled_at[report.study.uid])
             if due_at > time.time():
                 waits.append(due_at)
-            elif not self._issue(publish, patient, report, catalogue, chart.issued_for(report)):
+            elif not self.issue(publish, patient, report, catalogue, chart.issued_for(report)):
                 return time.time()
+        if any(each.radiomics for each in self.settings.all_profiles):
+            archive.jobs.request(Job(JobKind.EXTRACT, str(patient)))
         archive.cohort.save(patient, courses_of(chart, archive.outbox.history(patient)))
         return min(waits, default=None)
 
@@ -136,11 +138,11 @@ class Tasks:
             self.archive.jobs.request(Job(JobKind.ASSESS, str(patient)))
             return time.time() + 1
         for report in reversed(chart.reports):
-            if not self._issue(summarise, patient, report, catalogue, chart.issued_for(report)):
+            if not self.issue(summarise, patient, report, catalogue, chart.issued_for(report)):
                 return time.time() + 1
         return None
 
-    def _issue(
+    def issue(
         self,
         make: Callable[[Report, Callable[[Scan], Stack], Sequence[Issued], datetime], list[Result]],
         patient: int,

@@ -52,6 +52,20 @@ def _draw(means: Means, patient: str) -> float | None:
     return means.painters.run(Tasks.draw, int(patient)) if means.settings.pictures else None
 
 
+def _extract(means: Means, patient: str) -> float | None:
+    try:
+        return means.painters.run(_in_worker, int(patient))
+    except WorkerLostError as error:
+        failure = f"The worker that computed them {error}."
+        return means.painters.run(_in_worker, int(patient), failure)
+
+
+def _in_worker(tasks: Tasks, patient: int, failure: str | None = None) -> float | None:
+    from dicomnode.node.extraction import extract  # slow to load, and most sites never need it
+
+    return extract(tasks, patient, failure)
+
+
 def _deliver(means: Means, destination: str) -> float | None:
     if peer := means.settings.destinations.get(destination):
         return deliver(means.archive, peer, means.settings.ae_title)
@@ -79,6 +93,7 @@ WORK: Mapping[JobKind, Work] = {
     JobKind.POLL: Work(_poll, lambda _: 1),
     JobKind.ASSESS: Work(_assess, lambda means: len(means.workers)),
     JobKind.DRAW: Work(_draw, lambda means: len(means.painters)),
+    JobKind.EXTRACT: Work(_extract, lambda means: len(means.painters)),
     JobKind.RETAIN: Work(_retain, lambda _: 1),
     JobKind.ANSWER: Work(_answer, lambda means: len(means.settings.all_peers) + 1),
     JobKind.DELIVER: Work(_deliver, lambda means: len(means.settings.destinations) + 1),

@@ -2,18 +2,12 @@
 
 from pydicom.dataset import Dataset
 
-from dicomnode.read.attributes import hint, items, length_hint, missing, text, whole_number
+from dicomnode.read.attributes import hint, length_hint, missing, text, whole_number
 from dicomnode.read.errors import UnreadableError, attribute_name
 from dicomnode.read.file import DicomFile
 from dicomnode.read.frames import FrameAttributes, frame_shape, frames_of
 from dicomnode.read.header import Acquisition, Frame, Image
-
-_PHASE_WORDS = {
-    "arterial": ("arterial", "art", "hap"),
-    "portal venous": ("portal", "venous", "pvp", "ven"),
-    "delayed": ("delayed", "delay", "equilibrium", "excretory"),
-    "none": ("native", "nativ", "unenhanced", "noncontrast", "precontrast", "plain"),
-}
+from dicomnode.read.phase import phase_of
 
 
 def read_image(file: DicomFile) -> Image:
@@ -45,7 +39,7 @@ def read_image(file: DicomFile) -> Image:
         acquisition=Acquisition(
             length_hint(first.group("PixelMeasuresSequence"), "SliceThickness"),
             text(first.group("CTReconstructionSequence"), "ConvolutionKernel"),
-            _contrast(dataset),
+            phase_of(first).contrast.value,
             _sequence(dataset),
         ),
     )
@@ -64,18 +58,6 @@ def _frame(frame: FrameAttributes) -> Frame:
         hint(frame.top, "EchoNumbers") or hint(frame.group("MREchoSequence"), "EffectiveEchoTime"),
     )
     return Frame(origin_mm, lattice, tuple(number or 0.0 for number in phase))
-
-
-def _contrast(dataset: Dataset) -> str:
-    """Return the contrast phase. No attribute holds it, so sites put it in the description."""
-    description = text(dataset, "SeriesDescription").lower().replace("non-", "non")
-    words = "".join(letter if letter.isalpha() else " " for letter in description).split()
-    for phase, names in _PHASE_WORDS.items():
-        if any(name in words for name in names):
-            return phase
-    agent = text(dataset, "ContrastBolusAgent").lower()
-    given = agent not in ("", "none", "no") or items(dataset, "ContrastBolusAgentSequence")
-    return "given" if given else "none"
 
 
 def _sequence(dataset: Dataset) -> str:

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from dicomnode.core.change import ChangeError, ErrorModel
-from dicomnode.core.profile import DEFAULT_PROFILE, PROFILES, FixedThresholds, Profile, plain_name
+from dicomnode.core.profile import (
+    DEFAULT_PROFILE,
+    PROFILES,
+    FixedThresholds,
+    Profile,
+    Radiomics,
+    plain_name,
+)
 
 _MODEL_KEYS = ("cv", "sd_mm3")
 _THRESHOLD_KEYS = ("response_percent", "progression_percent")
@@ -20,7 +27,10 @@ _KEYS = (
     "recist",
     "confirm",
     "confirmation_days",
+    "radiomics",
 )
+_RADIOMICS_SWITCHES = ("delta", "per_phase", "change", "rectal")
+_RADIOMICS_TEXTS = ("model", "arterial_series", "non_contrast_series")
 
 
 class ConfigError(ValueError):
@@ -58,13 +68,25 @@ def _is_file_name(name: str) -> bool:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        found = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}") from None
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8; save it as that") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
+    _anchor_models(found, path.parent.absolute())
+    return found
+
+
+def _anchor_models(table: dict[str, Any], folder: Path) -> None:
+    """Let the path of each model start from the file that gives it. Shipped ones have no suffix."""
+    for key, inner in table.items():
+        if isinstance(inner, dict):
+            model = inner.get("model") if key == "radiomics" else None
+            if isinstance(model, str) and Path(model).suffix:
+                inner["model"] = str(folder / Path(model).expanduser())
+            _anchor_models(inner, folder)
 
 
 def _profile_in(path: Path) -> Profile:
@@ -116,7 +138,21 @@ def _profile(name: str, table: Mapping[str, Any], where: str) -> Profile:
         recist=_switch(table, "recist", base.recist, where),
         confirm=_switch(table, "confirm", base.confirm, where),
         confirmation_days=int(days),
+        radiomics=_radiomics(table.get("radiomics"), f"{where}radiomics"),
     )
+
+
+def _radiomics(found: object, name: str) -> Radiomics | None:
+    if found is None:
+        return None
+    table, where = _table(found, name), f"{name}."
+    _refuse_unknown(table, ("settings", *_RADIOMICS_SWITCHES, *_RADIOMICS_TEXTS), where)
+    chosen: dict[str, Any] = {key: _switch(table, key, False, where) for key in _RADIOMICS_SWITCHES}
+    for key in _RADIOMICS_TEXTS:
+        chosen[key] = table.get(key, "")
+        if not isinstance(chosen[key], str):
+            raise ConfigError(f"{where}{key} is {chosen[key]!r}, but must be text, in quotes")
+    return Radiomics(_table(table.get("settings", {}), f"{where}settings"), **chosen)
 
 
 def _models(tables: object, base: ErrorModel, where: str) -> dict[str, ErrorModel]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from io import BytesIO
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydicom import dcmread
 
@@ -16,6 +17,9 @@ from dicomnode.read.stack import Stack
 from dicomnode.results.errors import UnpublishableError
 from dicomnode.results.publish import publish
 
+if TYPE_CHECKING:
+    from dicomnode.followup.radiomics.visits import Extractor
+
 
 def write_results(
     folder: Path,
@@ -23,9 +27,11 @@ def write_results(
     stack_of: Callable[[Scan], Stack],
     *,
     pictures: bool = False,
+    extractor: "Extractor | None" = None,
 ) -> Iterator[Path | Failure]:
     """Write `PATIENT/DATE/sr.dcm` and `seg.dcm`, and after them the pages if they are wanted.
 
+    With an extractor, `radiomics.dcm` follows where the profile asks for it.
     Yield each path, or why a report has none.
     """
     taken, now = set[str](), datetime.now()
@@ -40,6 +46,16 @@ def write_results(
                     path = folder / f"{_unused(f'{place}/{result.issued.kind}', taken)}.dcm"
                     path.write_bytes(result.data)
                     yield path
+                if extractor and report.visit and (wanted := report.visit.profile.radiomics):
+                    from dicomnode.followup.radiomics.plan import plan_of
+                    from dicomnode.results.radiomics import publish_features
+
+                    plan, issued = plan_of(wanted), [each.issued for each in results]
+                    described = extractor.describe(report, plan)
+                    for result in publish_features(report, described, plan, issued, now):
+                        path = folder / place / "radiomics.dcm"
+                        path.write_bytes(result.data)
+                        yield path
                 if pictures:
                     from dicomnode.results.summary import summarise
 

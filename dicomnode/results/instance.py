@@ -23,6 +23,7 @@ _MODALITIES = {
     ResultKind.SR: "SR",
     ResultKind.SUMMARY: "OT",
     ResultKind.PDF: "DOC",
+    ResultKind.RADIOMICS: "SR",
     ResultKind.REJECTION: "KO",
 }
 _PROCESSING_EQUIPMENT = Code("109102", "DCM", "Processing Equipment")

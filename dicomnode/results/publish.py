@@ -84,6 +84,24 @@ def issued_sr(report: Report, earlier: Sequence[Issued]) -> Issued | None:
     return sr if sr in standing(earlier) else None
 
 
+def issued_segments(
+    report: Report, earlier: Sequence[Issued]
+) -> tuple[dict[str, SegmentReference], list[Issued]]:
+    """Return each outlined lesion's segment, by tracking UID, and the SEGs that hold them."""
+    segments, segs, _ = _current(report, earlier)
+    return _references(segments, segs), list(segs.values())
+
+
+def _references(
+    segments: Mapping[Scan, Sequence[Segment]], segs: Mapping[Scan, Issued]
+) -> dict[str, SegmentReference]:
+    return {
+        segment.tracking_uid: SegmentReference(seg.uid, number, scan.series_uid)
+        for scan, seg in segs.items()
+        for number, segment in enumerate(segments[scan], 1)
+    }
+
+
 def _current(
     report: Report, earlier: Sequence[Issued]
 ) -> tuple[dict[Scan, list[Segment]], dict[Scan, Issued], Issued]:
@@ -123,11 +141,7 @@ def _placed(
     segs: Mapping[Scan, Issued],
     stack_of: Callable[[Scan], Stack],
 ) -> MeasurementReport:
-    references = {
-        segment.tracking_uid: SegmentReference(seg.uid, number, scan.series_uid)
-        for scan, seg in segs.items()
-        for number, segment in enumerate(segments[scan], 1)
-    }
+    references = _references(segments, segs)
     groups = (
         place_group(group, lesion, stack_of(lesion.scan), references.get(group.tracking_uid))
         for group, lesion in zip(content.groups, lesions, strict=True)

@@ -16,6 +16,7 @@ from dicomnode.read.file import open_dicom
 from dicomnode.read.traits import traits_of
 from dicomnode.results.instance import FINGERPRINT
 from dicomnode.results.segments import colour
+from dicomnode.results.sr import FIRST_SERIES_NUMBERS
 
 _KINDS = {"SEG": ResultKind.SEG, "SR": ResultKind.SR, "DOC": ResultKind.PDF}
 _SLOTS = 100
@@ -52,6 +53,9 @@ def _recovered(result: Dataset) -> Recovered | None:
     kind, revision = _KINDS.get(text(result, "Modality")), whole_number(result, "InstanceNumber")
     if not (kind and is_derived(uid) and is_derived(series_uid) and 0 < revision < 2**30):
         return None
+    series_number = whole_number(result, "SeriesNumber")
+    if kind is ResultKind.SR and series_number >= FIRST_SERIES_NUMBERS[ResultKind.RADIOMICS]:
+        kind = ResultKind.RADIOMICS
     said = text(item(result, "ContributingEquipmentSequence"), "ContributionDescription")
     # Who verified a report is not recovered. Its content alone says whether it has changed.
     stated = re.match(f"{FINGERPRINT}([0-9a-f]{{64}})", said)
@@ -66,7 +70,7 @@ def _recovered(result: Dataset) -> Recovered | None:
     )
     return Recovered(
         issued,
-        whole_number(result, "SeriesNumber") % _SLOTS,
+        series_number % _SLOTS,
         text(result, "PatientID"),
         frozenset(uid for uids in traits_of(result, _CITED).values() for uid in uids),
         dict(_identity(uid, segment) for segment in items(result, "SegmentSequence")),

@@ -15,10 +15,12 @@ from dicomnode.imaging.grid import Point
 from dicomnode.results.findings import findings
 from dicomnode.results.marks import marked_points
 from dicomnode.results.segments import Segment
+from sr_templates.content import MeasurementReport
 
 _SOP_CLASSES = {
     ResultKind.SEG: SegmentationStorage,
     ResultKind.SR: EnhancedSRStorage,
+    ResultKind.RADIOMICS: EnhancedSRStorage,
     ResultKind.REJECTION: KeyObjectSelectionDocumentStorage,
 }
 
@@ -46,6 +48,27 @@ def current_sr(report: Report, segs: Iterable[Issued], earlier: Sequence[Issued]
     if verified := report.review(Verify, fingerprint):
         fingerprint += f"+{_fingerprint(verified.who, verified.at.isoformat())}"
     return _current(ResultKind.SR, report.study.uid, series_uid, fingerprint, earlier)
+
+
+def current_radiomics(
+    report: Report, content: MeasurementReport, earlier: Sequence[Issued]
+) -> Issued:
+    """Return the latest radiomics SR if it has this content, and otherwise the next one.
+
+    Each revision is a series: of an SR that it shows as text, OHIF shows a series' first instance.
+    """
+    kind, fingerprint = ResultKind.RADIOMICS, _fingerprint(content)
+    last = latest_of(kind, earlier)
+    if last and last.fingerprint == fingerprint and last in standing(earlier):
+        return last
+    series_uid = derive_uid("radiomics series", _place(report), last and str(last.uid), fingerprint)
+    first = _current(kind, report.study.uid, series_uid, fingerprint, ())
+    return replace(first, revision=last.revision + 1) if last else first
+
+
+def latest_of(kind: ResultKind, earlier: Sequence[Issued]) -> Issued | None:
+    """Return the last result of a kind."""
+    return next((each for each in reversed(earlier) if each.kind is kind), None)
 
 
 def latest(series_uid: str, earlier: Sequence[Issued]) -> Issued | None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydicom import Dataset
 
 from dicomnode.followup.corrections import Correction
-from dicomnode.followup.issued import Issued
+from dicomnode.followup.issued import Issued, ResultKind
 from dicomnode.results import values
 from dicomnode.results.identity import Identity
 from dicomnode.results.instance import NODE, instance_references, new_instance
@@ -16,7 +16,7 @@ from sr_templates.build import content_tree
 from sr_templates.content import MeasurementReport
 from sr_templates.encoding import dataset, to_bytes
 
-_FIRST_SERIES_NUMBER = 9000
+FIRST_SERIES_NUMBERS = {ResultKind.SR: 9000, ResultKind.RADIOMICS: 9200}
 
 
 class Reference(NamedTuple):
@@ -44,12 +44,14 @@ def write_sr(
     verified: Correction | None = None,
 ) -> bytes:
     """Return the file. `evidence` is every object that the content refers to."""
-    sr = new_instance(
-        issued, identity, _FIRST_SERIES_NUMBER + slot, "Tumour follow-up (automated)", now
-    )
+    description, title = "Tumour follow-up (automated)", _title(content, predecessors)
+    if issued.kind is ResultKind.RADIOMICS:
+        # As text it is legible, and OHIF cannot draw its groups among the follow-up's.
+        description, title = _radiomics_description(issued), codes.IMAGING_REPORT
+    sr = new_instance(issued, identity, FIRST_SERIES_NUMBERS[issued.kind] + slot, description, now)
     sr.update(
         dataset(
-            *content_tree(content, NODE, _title(content, predecessors)).values(),
+            *content_tree(content, NODE, title).values(),
             PreliminaryFlag="FINAL" if verified else "PRELIMINARY",
             CompletionFlag="COMPLETE",
             VerificationFlag="VERIFIED" if verified else "UNVERIFIED",
@@ -77,6 +79,11 @@ def write_sr(
     }
     sr.update(dataset(**{keyword: items for keyword, items in optional.items() if items}))
     return to_bytes(sr)
+
+
+def _radiomics_description(issued: Issued) -> str:
+    replaces = ", replaces earlier" if issued.revision > 1 else ""
+    return f"Radiomics rev {issued.revision}{replaces} (research use)"
 
 
 def _observer(verified: Correction, identity: Identity) -> Dataset:

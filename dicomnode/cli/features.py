@@ -1,0 +1,235 @@
+"""`dicomnode features`: the radiomic features of one case or of a cohort."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dicomnode.cli.options import ConfigOption, ProfileOption, profile_from
+from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, print_json, printable
+from dicomnode.cli.problems import Problem, end_with
+from dicomnode.cli.table_options import DecimalOption, SheetOption, spelling_from
+from dicomnode.cli.terminal import print_paragraph, print_table, progress
+from dicomnode.loading import loading
+
+if TYPE_CHECKING:
+    from dicomnode.core.profile import Radiomics
+    from dicomnode.followup.radiomics.cases import Row
+    from dicomnode.followup.radiomics.plan import Plan
+
+_MOST_SHOWN = 6
+_MOST_PROBLEMS_SHOWN = 20
+
+
+def _file(meaning: str, metavar: str = "FILE") -> Any:
+    return typer.Option(metavar=metavar, exists=True, help=meaning)
+
+
+def features(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH...",
+            exists=True,
+            help="DICOM images with their SEG or RTSTRUCT; or an image, with --mask; or a CSV or "
+            "xlsx file with the columns image and mask.",
+        ),
+    ],
+    mask: Annotated[Path | None, _file("NIfTI, NRRD or MetaImage, with a label a lesion.")] = None,
+    label: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this label.")] = None,
+    non_contrast: Annotated[
+        Path | None, _file("With --mask: the non-contrast phase of an arterial image.", "PATH")
+    ] = None,
+    non_contrast_mask: Annotated[
+        Path | None, _file("Its own mask. Without one, --mask is carried over by registration.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="CSV", dir_okay=False, help="Write a row a lesion.")
+    ] = None,
+    delta: Annotated[
+        bool, typer.Option("--delta", help="Add arterial minus non-contrast.")
+    ] = False,
+    per_phase: Annotated[
+        bool, typer.Option("--per-phase", help="Add each of those phases.")
+    ] = False,
+    change: Annotated[bool, typer.Option("--change", help="Add change between visits.")] = False,
+    rectal: Annotated[bool, typer.Option("--rectal", help="Add the rectal MR features.")] = False,
+    model: Annotated[str | None, typer.Option(metavar="FILE", help="Add a model's score.")] = None,
+    convention: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="pyradiomics or ibsi.  [default: pyradiomics]"),
+    ] = None,
+    bin_width: Annotated[float | None, typer.Option(metavar="X", help="[default: 25]")] = None,
+    bin_count: Annotated[int | None, typer.Option(metavar="N", help="In place of a width.")] = None,
+    spacing: Annotated[
+        str | None, typer.Option(metavar="MM", help="Resample: 1, or x,y,z such as keep,keep,5.")
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any setting: intensity_range=-1000,400."),
+    ] = None,
+    profile: ProfileOption = None,
+    config: ConfigOption = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(min=1, max=256, metavar="N", help="Processes.  [default: all cores]"),
+    ] = None,
+    decimal: DecimalOption = None,
+    sheet: SheetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compute each lesion's radiomic features, for one case or a cohort.
+
+    The options add to what the profile's [radiomics] table says.
+    """
+    from dicomnode.core.profile import Radiomics
+    from dicomnode.read.table_file import TableError, is_table
+
+    chosen = profile_from(profile, config)
+    inputs = [*paths, *filter(None, (mask, non_contrast, non_contrast_mask))]
+    if out and (not out.parent.is_dir() or (out.exists() and any(map(out.samefile, inputs)))):
+        fail(f"--out {out} is in no folder, or would replace the input.", WRONG_USAGE)
+    if not mask and (label or non_contrast or non_contrast_mask):
+        fail("--label and the --non-contrast options go with --mask.", WRONG_USAGE)
+    if non_contrast_mask and not non_contrast:
+        fail("--non-contrast-mask goes with --non-contrast.", WRONG_USAGE)
+    with loading():
+        from dicomnode.followup.radiomics.cohort import dicom_cases, rows_of_all
+        from dicomnode.read.case_list import Case, name_of, read_case_list
+        from dicomnode.read.image_file import is_image_file
+
+    jobs = jobs or _cores()
+    cases: Sequence[Case] | None = None
+    if mask:
+        patient = name_of(Path(paths[0].name)) if is_image_file(mask) else ""
+        cases = [Case(tuple(paths), mask, label, non_contrast, non_contrast_mask, patient)]
+    elif any(map(is_image_file, paths)):
+        fail("Give the mask of a NIfTI, NRRD or MetaImage file with --mask.", WRONG_USAGE)
+    elif all(map(is_table, paths)):
+        if len(paths) > 1:
+            fail("Give one list at a time.", WRONG_USAGE)
+        try:
+            cases = read_case_list(paths[0], spelling_from(decimal, None, sheet))
+        except TableError as error:
+            _end([], None, [{"file": str(paths[0]), "reason": str(error)}], as_json)
+    wanted = chosen.radiomics or Radiomics()
+    has_phases = any(case.non_contrast for case in cases or ())
+    given = {"convention": convention, "bin_width": bin_width, "bin_count": bin_count}
+    texts = [*([f"spacing_mm={spacing}"] if spacing else []), *(setting or ())]
+    plan = _plan(
+        replace(
+            wanted,
+            settings=_settings(wanted, given | dict(map(_setting, texts))),
+            delta=wanted.delta or delta or has_phases,
+            per_phase=wanted.per_phase or per_phase,
+            change=wanted.change or change,
+            rectal=wanted.rectal or rectal,
+            model=model or wanted.model,
+        )
+    )
+    if change and any(case.mask and is_image_file(case.mask) for case in cases or ()):
+        fail("--change needs DICOM, which tells whether two visits' scans are alike.", WRONG_USAGE)
+    rows = rows_of_all(cases or dicom_cases(paths, jobs, progress), chosen, plan, jobs, progress)
+    problems: list[Problem] = [
+        {"file": None, "reason": f"{_name(row)}: {' '.join(row.features.problems)}"}
+        for row in rows
+        if row.features.problems
+    ]
+    if not rows:
+        problems.append({"file": None, "reason": "These files hold no SEG or RTSTRUCT."})
+    elif out:
+        from dicomnode.results.feature_rows import features_csv
+
+        out.write_bytes(features_csv(rows, plan))
+    if rows and not as_json:
+        if out:
+            typer.echo(f"Wrote {len(rows):,} row(s) to {printable(str(out))}.")
+        else:
+            _show([row for row in rows if row.features.values], plan)
+    _end(rows, plan, problems, as_json)
+
+
+def _cores() -> int:
+    """A container or a batch system may allow fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _setting(text: str) -> tuple[str, object]:
+    """Read KEY=VALUE as the profile's table would have it.
+
+    >>> _setting("spacing_mm=2"), _setting("intensity_range=-1000,none")
+    (('spacing_mm', [2.0, 2.0, 2.0]), ('intensity_range', [-1000.0, None]))
+    """
+    key, _, written = (part.strip() for part in text.partition("="))
+    found = [_value(part.strip()) for part in written.split(",")]
+    if key == "spacing_mm" and len(found) == 1:
+        found *= 3
+    return key, found if len(found) > 1 or key == "log_sigmas_mm" else found[0]
+
+
+def _value(text: str) -> object:
+    try:
+        return float(text)
+    except ValueError:
+        return {"true": True, "false": False, "none": None}.get(text.lower(), text)
+
+
+def _settings(wanted: "Radiomics", options: dict[str, object]) -> dict[str, object]:
+    given = {key: value for key, value in options.items() if value is not None}
+    bins = {"bin_width", "bin_count"}
+    replaced = bins if bins & set(given) else set()
+    return {key: value for key, value in wanted.settings.items() if key not in replaced} | given
+
+
+def _plan(wanted: "Radiomics") -> "Plan":
+    from dicomnode.followup.radiomics.plan import plan_of
+    from dicomnode.read.profiles import ConfigError
+
+    try:
+        return plan_of(wanted)
+    except ConfigError as error:
+        fail(str(error), WRONG_USAGE)
+
+
+def _name(row: "Row") -> str:
+    return ", ".join(filter(None, (row.patient, row.date, row.lesion))) or "A case"
+
+
+def _show(rows: Sequence["Row"], plan: "Plan") -> None:
+    from dicomnode.results.feature_rows import score_in_words
+
+    shown = rows[:_MOST_SHOWN]
+    if not shown:
+        return
+    names = dict.fromkeys(name for row in shown for name in row.features.values)
+    cells = ([f"{r.features.values.get(n, math.nan):.6g}" for r in shown] for n in names)
+    print_table(
+        ["Feature", *(f">{printable(_name(row))}".replace(", ", "\n") for row in shown)],
+        (
+            [name, *(c.replace("nan", "-") for c in row)]
+            for name, row in zip(names, cells, strict=True)
+        ),
+    )
+    for row in shown:
+        for said in filter(None, (*row.features.remarks, score_in_words(row.features))):
+            print_paragraph(f"{_name(row)}: {said}")
+    print_paragraph(plan.settings_text, "Settings: ")
+    if len(rows) > len(shown):
+        typer.echo(f"{len(rows) - len(shown):,} more lesion(s): --out or --json gives them all.")
+
+
+def _end(
+    rows: Sequence["Row"], plan: "Plan | None", problems: list[Problem], as_json: bool
+) -> None:
+    if as_json:
+        from dicomnode.results.feature_rows import row_document
+
+        settings = plan.settings_text if plan else None
+        print_json({"settings": settings, "lesions": map(row_document, rows), "failed": problems})
+    if (more := len(problems) - _MOST_PROBLEMS_SHOWN) > 0:
+        problems[_MOST_PROBLEMS_SHOWN:] = [{"reason": f"{more:,} more: see the column problem."}]
+    end_with(problems)

@@ -1,0 +1,1 @@
+"""From outlined lesions to their radiomic features, delta features and scores."""

@@ -1,0 +1,151 @@
+"""Cut a lesion out of its scan, as the image and mask that features are taken from."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from dicomnode.imaging.grid import Grid
+from dicomnode.imaging.placing import corner_on_grid
+from dicomnode.imaging.region import Region
+from dicomnode.imaging.volume import Volume
+from dicomnode.radiomics import FeatureError, Settings
+
+# A voxel's weight in a cubic B-spline falls by 0.27 with each step, so to 1e-12 over these.
+_SPLINE_VOXELS = 21
+_RESAMPLED_VOXELS = 8
+_LOG_SIGMAS = 12
+_LEAST_VOXELS = 2
+_LEAST_MM = 4.0  # for the filters of the rectal features
+TILTED = "The slices are tilted, and were set upright by shifts of whole pixels."
+
+
+@dataclass(frozen=True, slots=True)
+class Outlined:
+    """An image with a binary mask on its grid, and what a reader should know of them."""
+
+    image: sitk.Image
+    mask: sitk.Image
+    remarks: tuple[str, ...] = ()
+
+
+def crop(volume: Volume, regions: Sequence[Region], settings: Settings) -> Outlined:
+    """Return as much of the scan as gives the features that all of it would.
+
+    A resampled grid is laid from the corner or the centre of the scan, so along such an axis the
+    image keeps the scan's extent, and is 0 far from the lesion.
+    """
+    grid = volume.grid
+    patches = [
+        (np.array(corner_on_grid(section, grid)), section.patch.pixels)
+        for region in regions
+        for section in region.sections
+    ]
+    low = np.min([corner for corner, _ in patches], axis=0)
+    high = np.max([corner + np.array([1, *pixels.shape]) for corner, pixels in patches], axis=0)
+    first, last = _even_run(grid, low[0], high[0])
+    if settings.normalised_sd and last - first < len(grid):
+        raise FeatureError("The slices are unevenly spaced, so the scan cannot be normalised.")
+    step_mm = _step_mm(grid, first, last)
+    spacing_mm = np.array([step_mm, *grid.lattice.spacing_mm])
+    shifts = np.rint(grid.lattice.to_pixels(grid.origins_mm - grid.origins_mm[low[0]])).astype(int)
+    slant = np.ptp(shifts[low[0] : high[0]], axis=0)
+    reach = _margins(spacing_mm, settings) + np.array([0, *slant])
+    limits = np.array([[first, 0, 0], [last, grid.rows, grid.columns]])
+    start, stop = (
+        limits if settings.normalised_sd else np.clip([low - reach, high + reach], *limits)
+    )
+    is_resampled = [bool(mm) for mm in settings.spacing_mm[::-1]]
+    origin, end = np.where(is_resampled, limits, [start, stop])
+    rows, columns = np.arange(start[1], stop[1]), np.arange(start[2], stop[2])
+    near = np.array(
+        [
+            volume.plane(index)
+            .take(rows - shifts[index, 0], axis=0, mode="clip")
+            .take(columns - shifts[index, 1], axis=1, mode="clip")
+            for index in range(start[0], stop[0])
+        ]
+    )
+    values, mask = np.zeros(end - origin, _type_of(near)), np.zeros(end - origin, np.uint8)
+    values[tuple(map(slice, start - origin, stop - origin))] = near
+    for corner, pixels in patches:
+        index, row, column = corner + np.array([0, *shifts[corner[0]]]) - origin
+        under = mask[index, row : row + pixels.shape[0], column : column + pixels.shape[1]]
+        if min(row, column) < 0 or under.shape != pixels.shape:
+            raise FeatureError("The slices are tilted, and the lesion is too near their edge.")
+        under |= pixels > 0
+    images = (_image(each, grid, step_mm, origin, shifts[origin[0]]) for each in (values, mask))
+    return Outlined(next(images), next(images), (TILTED,) if slant.any() else ())
+
+
+def whole_image(volume: Volume) -> sitk.Image:
+    """Return all of a scan, for a mask that lies on its grid."""
+    grid = volume.grid
+    slant = np.ptp(grid.lattice.to_pixels(grid.origins_mm), axis=0).max()
+    if slant > 0.5 or _even_run(grid, 0, 1) != (0, len(grid)):
+        raise FeatureError(
+            "The slices are tilted or unevenly spaced, so no mask file can fit them."
+        )
+    values = volume.box(range(len(grid)))
+    step_mm, corner = _step_mm(grid, 0, len(grid)), np.zeros(3, int)
+    return _image(values.astype(_type_of(values)), grid, step_mm, corner, corner[1:])
+
+
+def _image(
+    values: NDArray[Any], grid: Grid, step_mm: float, corner: NDArray[Any], shift: NDArray[Any]
+) -> sitk.Image:
+    lattice, image = grid.lattice, sitk.GetImageFromArray(values)
+    origin_mm = grid.origins_mm[corner[0]] + (corner[1:] - shift) @ lattice.steps_mm
+    # In NIfTI's precision: from 2.5 to 5 mm, the last bits decide which slice of a mask is nearest.
+    image.SetOrigin(origin_mm.astype(np.float32).tolist())
+    image.SetSpacing(np.array([*lattice.spacing_mm[::-1], step_mm], np.float32).tolist())
+    down, across = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+    image.SetDirection(np.transpose([across, down, lattice.normal]).ravel().tolist())
+    return image
+
+
+def _step_mm(grid: Grid, first: int, last: int) -> float:
+    span_mm = np.ptp(grid.slabs.offsets_mm[first:last])
+    return float(span_mm / (last - first - 1)) if len(grid) > 1 else grid.step_mm
+
+
+def _even_run(grid: Grid, low: int, high: int) -> tuple[int, int]:
+    """Return the bounds of the evenly spaced slices that hold a lesion and its two neighbours."""
+    steps_mm = np.diff(grid.slabs.offsets_mm)
+    if not len(steps_mm):
+        return 0, 1
+    own = steps_mm[max(low - 1, 0) : high]
+    # Positions are often rounded to 0.1 mm, which makes steps of 0.625 mm 0.6 and 0.7 in turn.
+    tolerance_mm = min(0.11, 0.2 * own.min())
+    if np.ptp(own) > tolerance_mm:
+        raise FeatureError(
+            f"The slices through the lesion are {own.min():.3g} to {own.max():.3g} mm apart. "
+            "Send any that are missing, or an evenly spaced series."
+        )
+    breaks = np.flatnonzero(abs(steps_mm - np.median(own)) > tolerance_mm) + 1
+    return int(breaks[breaks <= low].max(initial=0)), int(
+        breaks[breaks > low].min(initial=len(grid))
+    )
+
+
+def _margins(spacing_mm: NDArray[np.float64], settings: Settings) -> NDArray[np.int64]:
+    spline = _SPLINE_VOXELS if settings.resamples else _LEAST_VOXELS
+    log_mm = _LEAST_MM + _LOG_SIGMAS * max(settings.log_sigmas_mm, default=0)
+    return np.array(
+        [
+            spline + math.ceil((log_mm + _RESAMPLED_VOXELS * (new_mm or 0)) / own_mm)
+            for own_mm, new_mm in zip(spacing_mm, settings.spacing_mm[::-1], strict=True)
+        ]
+    )
+
+
+def _type_of(values: NDArray[np.float32]) -> type[np.generic]:
+    """PyRadiomics truncates resampled values to the image's type, so whole numbers stay whole."""
+    most = abs(values).max()
+    if most >= 2**31 or (values != np.rint(values)).any():
+        return np.float32
+    return np.int16 if most < 2**15 else np.int32
