@@ -8,6 +8,7 @@ from dicomnode.core.verdicts import NewLesion, Status, Trend
 from dicomnode.followup.assessment import Lesion, Report, Visit
 from dicomnode.results import values
 from dicomnode.results.evaluations import lesion_evaluations, visit_evaluations
+from dicomnode.results.origin import Origin
 from dicomnode.results.quantities import changes, lesion_numbers, visit_numbers
 from sr_templates import codes
 from sr_templates.codes import Code
@@ -76,6 +77,7 @@ def _group(lesion: Lesion, visit_number: int) -> LesionGroup:
         region=(),
         numbers=tuple(lesion_numbers(lesion)),
         evaluations=(*evaluations, Evaluation(codes.COMMENT, _label(lesion))),
+        parameters=(how,) if (how := Origin.of(lesion).sentence) else (),
     )
 
 
