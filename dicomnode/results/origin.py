@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from dicomnode.followup.assessment import Lesion
 from dicomnode.followup.judged import JudgedLesion
 from dicomnode.read.outlines import Algorithm
+
+if TYPE_CHECKING:
+    from dicomnode.followup.assessment import Outline
 
 
 class OutlinedBy(StrEnum):
@@ -33,7 +36,8 @@ class Origin:
     @classmethod
     def of(cls, lesion: JudgedLesion) -> "Origin":
         """Describe a lesion on images or in a table."""
-        outline = lesion.outline if isinstance(lesion, Lesion) else None
+        # Importing the class of lesions on images would make a table's assessment load pydicom.
+        outline: Outline | None = getattr(lesion, "outline", None)
         if outline is None:
             return cls()
         if outline.made is None:
