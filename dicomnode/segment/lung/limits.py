@@ -1,4 +1,7 @@
-"""Tell an outline that can be trusted from one that cannot, and say why."""
+"""Tell an outline that can be trusted from one that cannot, and say why.
+
+The bounds were set on nodules of the odd-numbered patients of LIDC-IDRI, and on vessels and pleura.
+"""
 
 import math
 
@@ -12,11 +15,11 @@ from dicomnode.segment.lung.candidate import SURROUNDINGS_MM, Candidate
 from dicomnode.segment.lung.morphology import piece_at
 
 LARGEST_MM = 50
-_SMALLEST_MM = 3.4
+_SMALLEST_MM = 3.2
 """A nodule of 3 mm, the least that LIDC-IDRI's readers outlined, comes out larger than this."""
 _MASS_MM = 30
 _EMPTIEST_LUNG_HU = -970
-_FAINTEST_HU = 280
+_FAINTEST_HU = 270
 _GROUND_GLASS_HU = -350
 _THICKEST_SLICE_MM = 6
 
@@ -26,7 +29,6 @@ def check(found: Candidate) -> None:
     _check_lung(found)
     _check_substance(found)
     _check_coverage(found)
-    _check_border(found)
     _check_shape(found)
 
 
@@ -58,15 +60,8 @@ def _check_coverage(found: Candidate) -> None:
         # How far a sphere with this widest and this last section would reach beyond the scan.
         radius_mm = math.sqrt(found.mask.sum(axis=others).max() / math.pi) * window.step_mm
         beyond_mm = radius_mm * (1 - math.sqrt(1 - open_share)) - spacing_mm / 2
-        if beyond_mm > min(0.72 * radius_mm, 3.0):
+        if beyond_mm > min(0.75 * radius_mm, 3.0):
             raise NotAssessedError("the nodule is cut off by the edge of the scan")
-
-
-def _check_border(found: Candidate) -> None:
-    skin = ~found.mask & (found.away_mm < 1.5 * found.window.step_mm)
-    # The heart, the hila and the diaphragm bulge into the lung as a mass would.
-    if found.lung[skin].mean() < (0.7 if 2 * found.radius_mm > _MASS_MM else 0.47):
-        raise NotAssessedError("it cannot be told apart from the chest wall or the mediastinum")
 
 
 def _check_shape(found: Candidate) -> None:
@@ -74,15 +69,25 @@ def _check_shape(found: Candidate) -> None:
     spreads = np.sqrt(np.linalg.eigvalsh(np.cov(voxels.T) + np.eye(3) / 12))
     flatness, elongation = spreads[1:] / spreads[:-1]
     sprawl = found.radius_mm / found.inner_radius_mm
+    skin = ~found.mask & (found.away_mm < 1.5 * found.window.step_mm)
+    free_share = found.lung[skin].mean()
+    # What a lower threshold would join to the outline, and how many times larger that makes it.
     joined = piece_at((found.density > 0.25) & ~found.wall | found.mask, tuple(voxels[0]))
-    if found.estimate.nodule_hu < _GROUND_GLASS_HU:
-        spread = np.count_nonzero(joined & (found.away_mm < SURROUNDINGS_MM)) / len(voxels)
-        if spread > 3 or (found.radius_mm > 5 and (sprawl > 1.8 or spread > 2)):
-            raise NotAssessedError("it is ground glass or a small vessel, with no clear border")
+    swelling = np.count_nonzero(joined & (found.away_mm < SURROUNDINGS_MM)) / len(voxels)
     one_way, other_way = _continuations(found, joined * found.density)
-    if other_way > 0.5 or elongation > 2.6 or (one_way > 0.55 and elongation > 1.8):
+
+    is_patchy = found.radius_mm > 5 and (sprawl > 1.8 or swelling > 2)
+    if found.estimate.nodule_hu < _GROUND_GLASS_HU and (swelling > 3 or is_patchy):
+        raise NotAssessedError("it is ground glass or a small vessel, with no clear border")
+    # The heart, the hila and the diaphragm bulge into the lung as a mass would.
+    may_be_hilum = 2 * found.radius_mm > _MASS_MM or one_way + other_way > 1.25
+    if free_share < (0.65 if may_be_hilum else 0.48):
+        raise NotAssessedError("it cannot be told apart from the chest wall or the mediastinum")
+    is_tube = elongation > 2.6 or one_way + other_way + elongation / 2 > 2.3
+    is_twig = found.inner_radius_mm < 1.25 and one_way > 0.6
+    if is_tube or is_twig or swelling > 4:
         raise NotAssessedError("it is a vessel, or cannot be told apart from the vessels it joins")
-    if flatness > 2.4 or sprawl > 2.5:
+    if flatness > 2.4 or sprawl > 2.45:
         raise NotAssessedError("the outline spreads into the structures around it")
 
 

@@ -17,6 +17,7 @@ _FIRST_LOOKS_MM = ((18.0, 0.8), (40.0, 1.6))
 _MARGINS_MM = (8.0, 10.0, 10.0)
 _ATTEMPTS = 7
 _SETTLED = 0.005
+_WIDEST_CYCLE = 1.5
 _NOTHING = "no nodule stands out from the lung at the point"
 
 
@@ -39,16 +40,26 @@ def outline_nodule(volume: Volume, seed_mm: Point) -> Region:
 
 def _settled(volume: Volume, seed_mm: Floats) -> Candidate:
     """Each attempt depends only on the one before, so the seed's exact place is forgotten."""
-    found = _first(volume, seed_mm)
+    attempts = [_first(volume, seed_mm)]
     for _ in range(_ATTEMPTS):
-        before, found = found, _again(volume, found)
-        _check_near(found, seed_mm, 2 * BESIDE_MM)
-        if 2 * found.radius_mm > LARGEST_MM:
+        latest = _again(volume, attempts[-1])
+        _check_near(latest, seed_mm, 2 * BESIDE_MM)
+        if 2 * latest.radius_mm > LARGEST_MM:
             raise NotAssessedError(f"it is larger than {LARGEST_MM} mm, or is not a nodule")
-        if (change := abs(found.volume_mm3 / before.volume_mm3 - 1)) < _SETTLED:
+        repeats = [
+            index
+            for index, earlier in enumerate(attempts)
+            if index and abs(earlier.volume_mm3 / latest.volume_mm3 - 1) < _SETTLED
+        ]
+        attempts.append(latest)
+        if repeats:
             break
-    if change > 0.15:
+    # Attempts may go round in a cycle, and the result must not depend on where they entered it.
+    cycle = attempts[repeats[-1] + 1 :] if repeats else attempts[-2:]
+    cycle.sort(key=lambda each: each.volume_mm3)
+    if cycle[-1].volume_mm3 > _WIDEST_CYCLE * cycle[0].volume_mm3:
         raise NotAssessedError("its border is too unclear to give a stable outline")
+    found = cycle[0]
     _check_near(found, seed_mm, BESIDE_MM + found.window.step_mm / 2)
     return found
 
