@@ -13,6 +13,7 @@ from dicomnode.console import office, words
 from dicomnode.console.access import Access
 from dicomnode.console.office import Office
 from dicomnode.core import summary, wording
+from dicomnode.results.origin import Origin
 
 _LARGEST = 2**31 - 1
 Number = Annotated[int, Path(ge=1, le=_LARGEST)]
@@ -31,7 +32,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(words=words, wording=wording, summary=summary, limits=office)
-_templates.globals.update(recent_studies=RECENT_STUDIES)
+_templates.globals.update(recent_studies=RECENT_STUDIES, origin_of=Origin.of)
 
 
 def access_of(request: Request) -> Access:

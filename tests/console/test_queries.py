@@ -1,18 +1,22 @@
 """Search, the waterfall and accounts give the same answers on SQLite and on PostgreSQL."""
 
+import datetime
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import delete, insert
 
 from dicomnode.archive import overview
 from dicomnode.archive.accounts import AccountError, Accounts, Role, User
 from dicomnode.archive.audit import Audit
-from dicomnode.archive.cohort import Bar, Cohort, Course
+from dicomnode.archive.cohort import RECENT_STUDIES, Bar, Cohort, Course
 from dicomnode.archive.database import Database
 from dicomnode.archive.index import patient_number
 from dicomnode.archive.jobs import Job, JobKind, Jobs
 from dicomnode.archive.patients import Patients
 from dicomnode.archive.retries import retry
+from dicomnode.archive.tables import studies
 from dicomnode.console.waterfall import MOST_BARS, Waterfall
 from dicomnode.read.header import Patient
 from tests.postgres import Postgres
@@ -64,6 +68,26 @@ def test_search_finds_the_beginnings_of_words_without_case_or_accents(database):
         "ann jose": [],
     }.items():
         assert ids(Cohort(database).search(text, 10)) == found, text
+
+
+def test_patients_with_only_images_are_found_by_words_if_recent_and_else_by_id(database):
+    counts = {"objects": 1, "images": 1, "outlines": 0, "date": datetime.date(2026, 1, 5)}
+    names = {"OLD-1": "Öz^Ali", **{f"N{n}": "" for n in range(RECENT_STUDIES)}}
+    names |= {"NEW-1": "Öz^Can", "LIDC-0001": "Müller^José"}
+    rows = [
+        {"uid": str(n), "patient_id": patient_id, "patient_name": name, "last_arrival": n} | counts
+        for n, (patient_id, name) in enumerate(names.items())
+    ]
+    with database.writing() as connection:
+        connection.execute(insert(studies), rows)
+    expected = {"oz": ["NEW-1"], "can new": ["NEW-1"], "OLD-1": ["OLD-1"], "lidc": [], "z\0": []}
+    for text, found in expected.items():
+        assert [e.patient_id for e in Cohort(database).search_unassessed(text, 10)] == found, text
+    patients = Patients(database)
+    assert patients.identity(patients.enrol("OLD-1")) == Patient("OLD-1")
+    with database.writing() as connection:
+        connection.execute(delete(studies))
+    assert patients.enrol("NEW-1") is None
 
 
 def test_the_tally_and_the_ranking_agree(database):
