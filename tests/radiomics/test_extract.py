@@ -127,6 +127,14 @@ def test_new_voxels_that_fall_on_old_ones_keep_their_values():
     assert extract(IMAGE, MASK, thick) == pytest.approx(extract(*every_third))
 
 
+@pytest.mark.parametrize("dtype", [np.int16, np.float64])
+@pytest.mark.parametrize("shape", [(2, 5, 5), (5, 2, 2), (4, 5, 6)])
+def test_a_constant_stays_constant_when_resampled_even_from_two_slices(shape, dtype):
+    images = as_image(np.full(shape, 100, dtype)), as_image(np.ones(shape, bool))
+    features = extract(*images, Settings(spacing_mm=(0.3, 0.3, 0.3)))
+    assert (features["original_firstorder_Mean"], features["original_firstorder_Range"]) == (100, 0)
+
+
 def test_a_flat_region_leaves_the_ibsis_correlations_undefined():
     features = extract(as_image(np.full(SHAPE, 0.1)), MASK, Settings(convention="ibsi"))
     undefined = [name for name, value in features.items() if math.isnan(value)]

@@ -145,6 +145,18 @@ def test_random_regions_agree(oracle, choice, kind):
         assert_agree(extract(*images, Settings(**ours)), expected, mesh)
 
 
+def test_hundreds_of_grey_levels_agree(oracle):
+    images = as_image(mottled((10, 12, 14), sd=700)), as_image(ellipsoid((10, 12, 14)))
+    assert_agree(extract(*images), oracle(*images))
+
+
+def test_resampling_a_crop_agrees_with_resampling_the_whole_image(oracle):
+    inside = np.pad(ellipsoid((8, 12, 12)), ((45, 45), (60, 50), (55, 50)))
+    images = as_image(mottled(inside.shape).astype(np.int16)), as_image(inside)
+    expected = oracle(*images, resampledPixelSpacing=[1.42, 1, 4.6])
+    assert_agree(extract(*images, Settings(spacing_mm=(1.42, 1, 4.6))), expected)
+
+
 @pytest.mark.parametrize("choice", ["default", "resampled"])
 def test_the_laplacian_agrees(data, oracle, choice):
     ours, theirs = CHOICES[choice]

@@ -21,7 +21,6 @@ def compiled(kernel: Kernel) -> Kernel:
         "error_model": "numpy",
         "fastmath": {"reassoc"},
         "no_cfunc_wrapper": True,
-        "_nrt": False,  # kernels allocate nothing, so they need not count references
     }
     try:
         return cast(Kernel, numba.njit(cache=True, **options)(kernel))

@@ -5,12 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.engine.compiled import compiled
 from dicomnode.radiomics.engine.eigenvalue import second_magnitudes
 from dicomnode.radiomics.engine.matrices import Counts
 from dicomnode.radiomics.names import FAMILIES
-
-Floats = NDArray[np.float64]
 
 _MCC = FAMILIES["glcm"].index("MCC")
 _EPSILON = 2.0**-52  # PyRadiomics adds it to a divisor, which shows in the MCC of rare levels

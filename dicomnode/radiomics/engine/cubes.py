@@ -89,9 +89,9 @@ def _tables() -> tuple[list[list[float]], NDArray[np.float64]]:
     facings, facing = np.unique(units.round(14), axis=0, return_inverse=True)
     yields = np.zeros((512, 1 + len(facings)))
     # By the divergence theorem, the volume is the sum of x times each triangle's shadow along x.
-    np.add.at(yields, (codes, 0), normals[:, 2] * middles)
-    np.add.at(yields, (256 + codes, 0), normals[:, 2])
-    np.add.at(yields, (codes, 1 + facing.ravel()), areas)
+    np.add.at(yields[:256, 0], codes, normals[:, 2] * middles)
+    np.add.at(yields[256:, 0], codes, normals[:, 2])
+    np.add.at(yields.reshape(-1), codes * yields.shape[1] + 1 + facing.ravel(), areas)
     return facings.tolist(), yields
 
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.engine.compiled import compiled
 
 Ends = NDArray[np.int16]
-Floats = NDArray[np.float64]
 
 NO_VERTEX = -1
 _ONES = np.ones(3)

@@ -1,17 +1,15 @@
 """The one eigenvalue that the maximal correlation coefficient needs.
 
 LAPACK would find them all, which for a small lesion takes longer than any other step. The method
-is Householder's reduction and then bisection by Sturm's count (Golub and Van Loan, 8.3 and 8.4).
+is Householder's reduction and then bisection by Sturm's count.
 """
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.engine.compiled import compiled
-
-Floats = NDArray[np.float64]
 
 _LANES = 16  # matrices bisected at once, in vector registers
 _HALVINGS = 44

@@ -6,11 +6,10 @@ All three count things by grey level and by size, and share their formulas.
 import numpy as np
 from numpy.typing import NDArray
 
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.engine.compiled import compiled
 from dicomnode.radiomics.engine.matrices import Counts, Matrices
 from dicomnode.radiomics.names import FAMILIES
-
-Floats = NDArray[np.float64]
 
 # What each family calls the formulas of `_emphases`, in their order.
 _NAMES = (
@@ -56,7 +55,7 @@ def zone_size(matrices: Matrices) -> Floats:
     (sizes,) = np.bincount(matrices.zone_sizes).nonzero()
     cells = matrices.zone_levels * np.intp(len(sizes)) + sizes.searchsorted(matrices.zone_sizes)
     zones = np.bincount(cells, minlength=len(matrices.dependence) * len(sizes))
-    return _features(zones.astype(np.int32).reshape(1, -1, len(sizes)), sizes * 1.0, _ZONES)
+    return _features(zones.astype(np.int32).reshape(1, -1, len(sizes)), sizes.astype(float), _ZONES)
 
 
 def dependence(matrices: Matrices) -> Floats:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.engine.compiled import compiled
 from dicomnode.radiomics.settings import MOST_GREY_LEVELS, Convention, FeatureError, Settings
-
-Floats = NDArray[np.float64]
 
 
 def bin_edges(ends: NDArray[Any], settings: Settings, lower_bound: float | None) -> Floats:

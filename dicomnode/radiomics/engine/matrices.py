@@ -59,7 +59,7 @@ def _lowest_two() -> NDArray[np.uint8]:
     """For each set of bits, give the lowest two; the first again if it is alone; 13 if none."""
     bits = np.arange(1 << len(DIRECTIONS))
     sets = np.array([bits, np.where(bits & bits - 1, bits & bits - 1, bits)])
-    return np.bitwise_count((sets - 1) & ~sets & bits[-1])  # the zeros below the lowest one
+    return np.asarray(np.bitwise_count((sets - 1) & ~sets & bits[-1]))  # the trailing zeros
 
 
 _TO_JOIN, _LOWEST_TWO = _to_join(), _lowest_two()

@@ -18,6 +18,7 @@ _INTERPOLATORS = {
 _SPLINE_REACH = 20
 _PYRADIOMICS_MARGIN = 5  # its padDistance, which is all that its filters then see
 _ROUNDING_ERROR = 1e-7
+_SPLINE_ERROR = 1e-10  # of the greatest value
 
 
 def resampled(lesion: Lesion, settings: Settings, margin_mm: float = 0.0) -> Lesion:
@@ -44,7 +45,8 @@ def resampled(lesion: Lesion, settings: Settings, margin_mm: float = 0.0) -> Les
     source = lesion.image
     near = lesion.cropped(((margins + 2) * new_mm / old_mm + _SPLINE_REACH)[::-1]).image
     if settings.interpolator is Interpolator.BSPLINE:  # which works through all that it is given
-        source = near
+        # ITK reads out of bounds along an axis of two voxels. a, b, a gives the same spline.
+        source = sitk.WrapPad(near, [0, 0, 0], [int(n == 2) for n in near.GetSize()])
     how = _INTERPOLATORS[settings.interpolator]
     smooth = sitk.Resample(source, grid, sitk.Transform(), how, 0, sitk.sitkFloat64)
     stored = _stored(sitk.GetArrayFromImage(smooth), sitk.GetArrayViewFromImage(near), settings)
@@ -97,9 +99,12 @@ def _stored(values: NDArray[Any], original: NDArray[Any], settings: Settings) ->
     """Round whole numbers as the IBSI does, or cut them off as PyRadiomics does."""
     if settings.convention is Convention.IBSI:
         return np.rint(values) if np.array_equal(original, np.rint(original)) else values
-    if original.dtype.kind != "f" and settings.interpolator is Interpolator.BSPLINE:
+    if settings.interpolator is Interpolator.BSPLINE:
         # Where a new voxel falls on an old one, 100 may come out as 99.99999999999999,
         # depending on how much of the image the spline was given.
-        limits = np.iinfo(original.dtype)
-        values = np.clip(values + np.copysign(_ROUNDING_ERROR, values), limits.min, limits.max)
+        whole = np.rint(values)
+        error = _SPLINE_ERROR * np.abs(values[np.isfinite(values)]).max(initial=0)
+        values = np.where((whole - error <= values) & (values <= whole + error), whole, values)
+    if original.dtype.kind != "f":
+        values = values.clip(np.iinfo(original.dtype).min, np.iinfo(original.dtype).max)
     return values.astype(original.dtype)

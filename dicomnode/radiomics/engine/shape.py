@@ -9,8 +9,7 @@ from dicomnode.radiomics.engine import cubes
 from dicomnode.radiomics.engine.compiled import compiled
 from dicomnode.radiomics.engine.diameters import NO_VERTEX, diameters_mm
 from dicomnode.radiomics.engine.lesion import Flags
-
-Integers = NDArray[np.int64]
+from dicomnode.radiomics.engine.matrices import Integers
 
 
 def shape(inside: Flags, spacing_mm: tuple[float, ...], is_ibsi: bool) -> dict[str, float]:

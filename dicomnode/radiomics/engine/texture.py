@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.engine.compiled import compiled
 from dicomnode.radiomics.engine.cooccurrence import cooccurrence
 from dicomnode.radiomics.engine.emphasis import dependence, run_length, zone_size
@@ -12,8 +13,6 @@ from dicomnode.radiomics.engine.lesion import Flags
 from dicomnode.radiomics.engine.matrices import DIRECTIONS, IN_PLANE, Levels, matrices_of
 from dicomnode.radiomics.engine.tone_difference import tone_difference
 from dicomnode.radiomics.settings import Convention, Settings
-
-Floats = NDArray[np.float64]
 
 
 def texture(inside: Flags, levels: Levels, highest: int, settings: Settings) -> list[float]:
@@ -25,7 +24,7 @@ def texture(inside: Flags, levels: Levels, highest: int, settings: Settings) -> 
     block[1:-1:apart, 1:-1, 1:-1][inside] = levels
     if settings.aggregation.by_slice:
         parts = [block[at - 1 : at + 2] for at in range(1, len(block), 2) if block[at].any()]
-        found = [_rows(each, highest, np.count_nonzero(each), settings) for each in parts]
+        found = [_rows(each, highest, int(np.count_nonzero(each)), settings) for each in parts]
         families = [np.concatenate(family) for family in zip(*found, strict=True)]
     else:
         families = _rows(block, highest, len(levels), settings)
@@ -42,12 +41,12 @@ def _rows(block: Levels, highest: int, voxels: int, settings: Settings) -> list[
     steps = matrices.steps[: IN_PLANE if settings.aggregation.in_plane else None]
     if not is_ibsi and not matrices.neighboured[:, -1].any():  # a voxel amid 26 settles it
         # PyRadiomics takes no runs along a direction in which no line meets the lesion twice.
-        paired = steps[:, :, 1:].any(axis=(1, 2))
-        steps = steps[[p or _meets_twice(block, DIRECTIONS[d]) for d, p in enumerate(paired)]]
+        paired = steps[:, :, 1:].max(axis=(1, 2))
+        steps = steps[[p > 0 or _meets_twice(block, DIRECTIONS[d]) for d, p in enumerate(paired)]]
     if settings.aggregation.merges_directions and len(steps):
         steps = steps.sum(axis=0, keepdims=True, dtype=np.int32)
     return [
-        cooccurrence(steps, matrices.dependence.any(axis=1).nonzero()[0], is_ibsi),
+        cooccurrence(steps, matrices.dependence.max(axis=1).nonzero()[0], is_ibsi),
         dependence(matrices),
         run_length(steps),
         zone_size(matrices),
@@ -73,4 +72,4 @@ def _average(rows: Floats, means: Floats, at: int) -> int:
             if not math.isnan(rows[row, feature]):
                 total, count = total + rows[row, feature], count + 1
         means[at + feature] = total / count
-    return at + rows.shape[1]
+    return int(at + rows.shape[1])

@@ -5,10 +5,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.engine.compiled import compiled
 from dicomnode.radiomics.engine.matrices import Counts, Matrices
-
-Floats = NDArray[np.float64]
 
 _FLAT_COARSENESS = 1e6
 
