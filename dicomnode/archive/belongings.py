@@ -4,11 +4,11 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select, union
+from sqlalchemy import Connection, exists, or_, select, union
 
 from dicomnode.archive.database import Database
 from dicomnode.archive.removal import stated_patient
-from dicomnode.archive.tables import objects, outlines, patients, results, studies
+from dicomnode.archive.tables import corrections, objects, outlines, patients, results, studies
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +25,11 @@ class Belongings:
 
 
 def outlined_patients(database: Database) -> list[str]:
-    """Return the ID of everyone who has had an outline."""
+    """Return the ID of everyone who has had an outline, or a lesion pointed out."""
+    has_any = or_(*(exists().where(t.c.patient == patients.c.id) for t in (outlines, corrections)))
+    listed = select(patients.c.patient_id).where(has_any).order_by(patients.c.id)
     with database.reading() as connection:
-        return list(connection.scalars(select(patients.c.patient_id).order_by(patients.c.id)))
+        return list(connection.scalars(listed))
 
 
 def search_studies(database: Database, patient_id: str) -> list[str]:

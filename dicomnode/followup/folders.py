@@ -99,7 +99,9 @@ def assess_paths(
     ]
     catalogue, memo = contents.catalogue, dict[str, object]()
     record = Record(profile, Matcher(catalogue.stack_of), Outliner(catalogue.stack_of, memo))
-    holdings = holdings_of(measured, catalogue, record, memo, lambda _: propagate)
+    holdings = holdings_of(
+        measured, catalogue, record, memo, (lambda _: True) if propagate else None
+    )
     patients = progress(by_patient(holdings.objects, local_issuer), "Following lesions")
     assessments = tuple(assess_patient(objects, record) for objects in patients)
     return Assessed(assessments, contents, holdings.objects)

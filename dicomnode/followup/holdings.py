@@ -24,13 +24,19 @@ def holdings_of(
     catalogue: Catalogue,
     record: Record,
     memo: Memo,
-    is_due: Callable[[Imaged], bool],
+    has_waited: Callable[[Imaged], bool] | None,
 ) -> Holdings:
-    """Outline what people have marked, and add the scans that lesions may be carried over to."""
+    """Outline what people have marked, and add the scans that lesions may be carried over to.
+
+    None are without `has_waited`. A study that someone has marked does not wait.
+    """
     objects = [*received, *clicks(record.corrections, catalogue)]
     objects, awaited = with_pointers_outlined(objects, record.outliner), []
+    if has_waited is None:
+        return Holdings(objects, awaited)
+    marked = {each.study.uid for each in objects if each.pointers}
     for study in unoutlined_studies(objects, catalogue):
-        if is_due(study):
+        if study.uid in marked or has_waited(study):
             objects += scans_in(study, catalogue, memo)
         else:
             awaited.append(study)

@@ -9,8 +9,8 @@ from dicomnode.followup.corrections import Corrections, Verify, Withdraw
 from dicomnode.followup.scan import Study
 
 OUTDATED = (
-    "The earlier report in this series no longer holds: its outlines were replaced, or are now "
-    "reported with another study."
+    "The earlier report in this series no longer holds: its outlines were replaced or taken back, "
+    "or are now reported with another study."
 )
 
 

@@ -1,6 +1,5 @@
 """A patient's assessment, made from what the archive holds."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -76,12 +75,10 @@ def chart_of(
     @cache
     def carry_at(study: Imaged) -> float:
         # From its first image, so that a straggler cannot take a report back.
-        wait_s = settings.propagate_after if settings.propagate else math.inf
-        return archive.index.first_arrival(study.uid) + wait_s
+        return archive.index.first_arrival(study.uid) + settings.propagate_after
 
-    holdings = holdings_of(
-        received, catalogue, record, matchings, lambda study: carry_at(study) <= time.time()
-    )
+    has_waited = (lambda study: carry_at(study) <= time.time()) if settings.propagate else None
+    holdings = holdings_of(received, catalogue, record, matchings, has_waited)
     objects = [each for each in holdings.objects if not each.unoutlined]
     people = by_patient(holdings.objects, settings.local_issuer, corrections)
     assessments = [with_gaps(assess_patient(each, record), searches, settings) for each in people]
@@ -90,5 +87,5 @@ def chart_of(
     reports = reports_of(*assessments, issued=history.slots, corrections=corrections)
     orders = requests.orders(holdings.objects)
     reports = [replace(each, orders=orders) for each in reports]
-    carries_at = list(filter(math.isfinite, map(carry_at, holdings.awaited)))
+    carries_at = list(map(carry_at, holdings.awaited))
     return Chart(objects, assessments, reports, history, carries_at)
