@@ -31,9 +31,9 @@ _EDGE_HU = 20
 _EDGE_FALL = 0.04
 _DENSEST_HU = 250
 _WALL_RADIUS_MM = 60.0
-_CORE_SHARE = 0.55
-_REGROWTH_SHARE = 0.75
-_REGROWTH_MM = 0.4
+_CORE_SHARE = 0.5
+_REGROWTH_SHARE = 0.68
+_REGROWTH_MM = 0.7
 _DEEPEST_VOXELS = 20
 
 
@@ -56,13 +56,18 @@ class Estimate:
         share = _EDGE_SHARE - _EDGE_FALL * math.log(min(max(self.radius_mm, 1.5), 10) / 3)
         return self.lung_hu + _EDGE_HU + share * self.contrast_hu
 
+    @property
+    def core_hu(self) -> float:
+        """A higher threshold, at which a solid nodule comes loose from what it only touches."""
+        return self.edge_hu + min(max(self.contrast_hu - 450, 0) / 3, 110)
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
     """A window parted into `lung`, `wall`, the nodule's `mask`, and the rest, such as vessels.
 
-    `depth_mm` is the distance from lung and wall. `reach` falls from 1 to 0 where the nodule is cut
-    from what it touches.
+    `depth_mm` is counted from the wall and from the core's threshold. `reach` falls from 1 to 0
+    where the nodule is cut from what it touches.
     """
 
     window: Window
@@ -145,11 +150,12 @@ def isolate(window: Window, point_mm: Floats, estimate: Estimate) -> Candidate |
     air = labels == 1 + nearness[1:].argmax()
     wall = reached_from_outside(air, _WALL_RADIUS_MM / step_mm) & ~air
     dense = filled(~(air | wall), wall)
+    rim = (window.values < estimate.core_hu) & (distance_to(air, 2 / step_mm) <= 2 / step_mm)
+    depth_mm = (depth_in(dense & ~rim, _DEEPEST_VOXELS) - 0.5) * step_mm
 
     # Start from the largest sphere of tissue that holds the point, or nearly does.
-    depth_mm = (depth_in(dense, _DEEPEST_VOXELS) - 0.5) * step_mm
     gap_mm = np.maximum(distances_mm - depth_mm, 0)
-    if not (near := dense & (gap_mm < BESIDE_MM)).any():
+    if not (near := (depth_mm > 0) & (gap_mm < BESIDE_MM)).any():
         return None
     centre = peak_of(np.where(near, depth_mm - gap_mm / 2 - distances_mm / 100, -np.inf))
     core = piece_at(depth_mm >= _CORE_SHARE * depth_mm[centre], centre)

@@ -22,6 +22,7 @@ _EMPTIEST_LUNG_HU = -970
 _FAINTEST_HU = 270
 _GROUND_GLASS_HU = -350
 _THICKEST_SLICE_MM = 6
+_CUT_OFF = "the nodule is cut off by the edge of the scan"
 
 
 def check(found: Candidate) -> None:
@@ -52,16 +53,20 @@ def _check_coverage(found: Candidate) -> None:
     if steps_mm.max(initial=0) > min(_THICKEST_SLICE_MM, GAP_FACTOR * grid.step_mm + 0.1):
         raise NotAssessedError("the slices through the nodule are too far apart")
 
-    tissue = found.density * found.mask
+    if window.is_padded(*found.bounds_mm):
+        raise NotAssessedError(_CUT_OFF)
+
+    # At the side of an image, the discs take a sliver of the nodule for chest wall.
+    sliver = found.wall & (found.away_mm < 1.5)
     for axis, spacing_mm in enumerate((grid.step_mm, *grid.lattice.spacing_mm)):
         others = tuple({0, 1, 2} - {axis})
-        areas = tissue.sum(axis=others)
+        areas = (found.density * (found.mask | sliver if axis else found.mask)).sum(axis=others)
         open_share = (areas[[0, -1]] * window.scan_ends[axis]).max() / areas.max()
         # How far a sphere with this widest and this last section would reach beyond the scan.
         radius_mm = math.sqrt(found.mask.sum(axis=others).max() / math.pi) * window.step_mm
         beyond_mm = radius_mm * (1 - math.sqrt(1 - open_share)) - spacing_mm / 2
         if beyond_mm > min(0.75 * radius_mm, 3.0):
-            raise NotAssessedError("the nodule is cut off by the edge of the scan")
+            raise NotAssessedError(_CUT_OFF)
 
 
 def _check_shape(found: Candidate) -> None:
@@ -80,14 +85,15 @@ def _check_shape(found: Candidate) -> None:
     if found.estimate.nodule_hu < _GROUND_GLASS_HU and (swelling > 3 or is_patchy):
         raise NotAssessedError("it is ground glass or a small vessel, with no clear border")
     # The heart, the hila and the diaphragm bulge into the lung as a mass would.
-    may_be_hilum = 2 * found.radius_mm > _MASS_MM or one_way + other_way > 1.25
-    if free_share < (0.65 if may_be_hilum else 0.48):
+    runs_on = one_way + other_way > 1.25
+    may_be_hilum = runs_on or 2 * found.radius_mm > _MASS_MM
+    if free_share < (0.65 if may_be_hilum else 0.485):
         raise NotAssessedError("it cannot be told apart from the chest wall or the mediastinum")
-    is_tube = elongation > 2.6 or one_way + other_way + elongation / 2 > 2.3
-    is_twig = found.inner_radius_mm < 1.25 and one_way > 0.6
-    if is_tube or is_twig or swelling > 4:
+    is_tube = elongation > 2.6 or (runs_on and elongation > 1.9)
+    is_twig = found.inner_radius_mm < 1.25 and one_way > 0.6 and elongation > 1.6
+    if is_tube or is_twig or (swelling > 4 and sprawl > 1.6):
         raise NotAssessedError("it is a vessel, or cannot be told apart from the vessels it joins")
-    if flatness > 2.4 or sprawl > 2.45:
+    if flatness > 2.4 or sprawl > (3.1 if found.radius_mm > 8 else 2.7):
         raise NotAssessedError("the outline spreads into the structures around it")
 
 

@@ -15,7 +15,7 @@ Mask = NDArray[np.bool_]
 _AIR_HU = -1024
 _BONE_HU = 600
 """Calcium and metal count as this much, or their glare would widen whatever holds them."""
-_BELOW_AIR_HU = -1200
+_BELOW_AIR_HU = -1400
 
 
 def scan_axes(grid: Grid) -> Floats:
@@ -81,6 +81,15 @@ class Window:
     def position_mm(self, index: tuple[int, ...]) -> Floats:
         """Return where a voxel lies."""
         return np.array([ticks[at] for ticks, at in zip(self.ticks_mm, index, strict=True)])
+
+    def is_padded(self, low_mm: Floats, high_mm: Floats) -> bool:
+        """Tell whether a box touches the values that fill the corners of a round field of view."""
+        along, down, across = (
+            (at > low - 1.5) & (at < high + 1.5)
+            for at, low, high in zip(self.source_mm, low_mm, high_mm, strict=True)
+        )
+        box = along[:, None, None] & down[:, :, None] & across[:, None]
+        return bool((self.source_values[box] < _BELOW_AIR_HU).any())
 
     def region(self, shares: Values, edge_hu: float, contrast_hu: float) -> Region:
         """Return the scan's fullest voxels, as many as make up the volume of the shares.
