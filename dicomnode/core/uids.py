@@ -2,6 +2,8 @@
 
 import hashlib
 
+from dicomnode import __version__
+
 _ROOT = "2.25."  # PS3.5 B.2: the root for UIDs made from a UUID
 _MARK_BITS = 40
 _VERSION_AND_VARIANT_MASK = 0xF << 76 | 0x3 << 62
@@ -34,3 +36,8 @@ def _marked(head: int) -> str:
 
 def _digest(text: str, bits: int) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[: bits // 8])
+
+
+# Associations and files name their implementation alike (PS3.10 7.1).
+IMPLEMENTATION_UID = derive_uid("implementation class")
+IMPLEMENTATION_VERSION = f"DICOMNODE_{__version__}"[:16]

@@ -36,13 +36,9 @@ from pynetdicom.pdu_primitives import A_ASSOCIATE, P_DATA
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import T_CONNECT, AddressInformation, AssociationSocket
 
+from dicomnode.core.uids import IMPLEMENTATION_UID, IMPLEMENTATION_VERSION
 from dicomnode.network.contexts import NORMALIZED
-from dicomnode.network.elements import (
-    IMPLEMENTATION_UID,
-    IMPLEMENTATION_VERSION,
-    decode_command,
-    encode_command,
-)
+from dicomnode.network.elements import decode_command, encode_command
 from dicomnode.network.tls import explain
 
 CONNECT_TIMEOUT_S = 10.0

@@ -15,11 +15,7 @@ from pydicom.filereader import data_element_generator
 from pydicom.filewriter import write_data_element
 from pydicom.tag import Tag
 
-from dicomnode import __version__
-from dicomnode.core.uids import derive_uid
-
-IMPLEMENTATION_UID = derive_uid("implementation class")
-IMPLEMENTATION_VERSION = f"DICOMNODE_{__version__}"[:16]
+from dicomnode.core.uids import IMPLEMENTATION_UID, IMPLEMENTATION_VERSION
 
 _PREAMBLE = bytes(128) + b"DICM"
 

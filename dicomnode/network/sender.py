@@ -15,10 +15,10 @@ from pynetdicom.dsutils import encode, split_dataset
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
+from dicomnode.core.uids import IMPLEMENTATION_UID
 from dicomnode.network.association import TIMEOUT_S, Broken, Outgoing
 from dicomnode.network.calling import associate
 from dicomnode.network.contexts import LITTLE_ENDIAN, VERIFICATION
-from dicomnode.network.elements import IMPLEMENTATION_UID
 from dicomnode.network.peer import Peer, WebPeer
 from dicomnode.network.web import describe_status, session
 

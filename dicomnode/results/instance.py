@@ -8,7 +8,7 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import UID
 
 from dicomnode import __version__
-from dicomnode.core.uids import derive_uid
+from dicomnode.core.uids import IMPLEMENTATION_UID, IMPLEMENTATION_VERSION, derive_uid
 from dicomnode.followup.issued import Issued, ResultKind
 from dicomnode.results.identity import Identity
 from sr_templates.codes import Code
@@ -65,8 +65,8 @@ def new_instance(
         **equipment,
     )
     instance.file_meta = FileMetaDataset()
-    instance.file_meta.ImplementationClassUID = UID(derive_uid("implementation"))
-    instance.file_meta.ImplementationVersionName = f"{NODE.name}{NODE.version}"[:16]
+    instance.file_meta.ImplementationClassUID = UID(IMPLEMENTATION_UID)
+    instance.file_meta.ImplementationVersionName = IMPLEMENTATION_VERSION
     return instance
 
 
