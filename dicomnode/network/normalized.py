@@ -25,6 +25,7 @@ from dicomnode.network.intake import INVALID_INSTANCE, passes_for_uid, uid_text
 INVALID_VALUE = 0x0106
 PROCESSING_FAILURE = 0x0110
 NO_SUCH_INSTANCE = 0x0112
+_INVALID_ARGUMENT = 0x0115
 UNRECOGNIZED_OPERATION = 0x0211
 RESOURCE_LIMITATION = 0x0213
 _RESPONSE = 0x8000
@@ -119,7 +120,8 @@ def _answer(message: Message, instance: str, service: Service, caller: str) -> A
         data_set = decode(BytesIO(message.data_set), is_implicit, is_little_endian=True)
         return service(Request(operation, instance, type_id, data_set, caller))
     except Malformed as error:
-        return Answer(INVALID_VALUE, str(error))
+        has_arguments = operation in (Operation.ACTION, Operation.EVENT_REPORT)  # PS3.7 10.1
+        return Answer(_INVALID_ARGUMENT if has_arguments else INVALID_VALUE, str(error))
     except Exception as error:  # from pydicom or the database, and its text may quote a patient
         return Answer(PROCESSING_FAILURE, f"cannot read or record it ({type(error).__name__})")
 

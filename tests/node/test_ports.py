@@ -57,7 +57,7 @@ def test_the_node_commits_only_to_what_it_has_intact(site):
         absent.SOPInstanceUID: 0x0112,
         other.SOPInstanceUID: 0x0119,
     }
-    assert commit(site.port, []) == 0x0106
+    assert commit(site.port, []) == 0x0115
 
 
 def test_an_object_in_the_inbox_is_never_called_absent(site, monkeypatch):
