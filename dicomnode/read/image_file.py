@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -42,6 +43,8 @@ def read_image_file(path: Path) -> sitk.Image:
             raise UnreadableError(f"The image is past the limit of {MOST_VOXELS:,} voxels.")
         if reader.HasMetaDataKey("vox_offset"):
             _check_nifti_length(path, reader)
+        if path.suffix.lower() == ".nrrd":
+            _check_nrrd_units(path)
         image: sitk.Image = reader.Execute()
     except (RuntimeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise UnreadableError(
@@ -57,6 +60,15 @@ def _check_nifti_length(path: Path, reader: sitk.ImageFileReader) -> None:
         stream.seek(start + math.prod(reader.GetSize()) * bits // 8 - 1)
         if not stream.read(2):
             raise EOFError
+
+
+def _check_nrrd_units(path: Path) -> None:
+    """ITK takes a NRRD file's lengths as millimetres, whatever units it states."""
+    with path.open("rb") as stream:
+        header = re.split(rb"\r?\n\r?\n", stream.read(1 << 20), maxsplit=1)[0]
+    for stated in re.findall(rb"^(?:space )?units: (.*)", header, re.MULTILINE | re.IGNORECASE):
+        if not re.fullmatch(rb'(\s*"(mm|millimet(er|re)s?)?")*\s*', stated, re.IGNORECASE):
+            raise UnreadableError("The NRRD file's units are not millimetres. Save it in mm.")
 
 
 def stacks_among(headers: Iterable[Header]) -> list[Stack]:

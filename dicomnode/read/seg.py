@@ -59,6 +59,7 @@ def read_seg(file: DicomFile) -> Drawing:
         raise UnreadableError(f"{name} must be BINARY, FRACTIONAL or LABELMAP.")
     segments = describe_all(dataset, "SegmentSequence", _describe)
     shape = frame_shape(dataset)
+    backgrounds = _backgrounds(dataset, segments) if kind == "LABELMAP" else set()
     file.read_bulk()
     frames = frames_of(dataset)
     marks = _marks(file, frames, shape, segments, kind)
@@ -77,7 +78,7 @@ def read_seg(file: DicomFile) -> Drawing:
     blanks = [
         Traced(segment, full=full, notes=notes)
         for segment in segments.values()
-        if not _is_background(segment, kind)
+        if segment.number not in backgrounds
     ]
     measures = frames[0].group("PixelMeasuresSequence")
     return Drawing(
@@ -112,9 +113,16 @@ def _describe(segment: Dataset) -> Description:
     )
 
 
-def _is_background(segment: Description, kind: str) -> bool:
-    typed = segment.type is not None and segment.type.value == _BACKGROUND
-    return kind == "LABELMAP" and (typed or segment.number == 0)
+def _backgrounds(dataset: Dataset, segments: dict[int, Description]) -> set[int]:
+    """Return the labels that mark nothing. A label map names one by its Pixel Padding Value."""
+    typed = {n for n, each in segments.items() if each.type and each.type.value == _BACKGROUND}
+    numbers = {*typed, int(hint(dataset, "PixelPaddingValue") or 0)}
+    if 0 in segments and 0 not in numbers:
+        raise UnreadableError(
+            f"{attribute_name('PixelPaddingValue')} makes label 0 a segment, which is not "
+            "supported. Save the label map with 0 as its background."
+        )
+    return numbers
 
 
 def _sources(groups: Dataset | None) -> list[Reference]:

@@ -54,6 +54,15 @@ def test_segment_numbers_may_have_gaps_and_segments_be_empty(ct, kind):
     assert found == {3: 2 * one.sum(), 9: 0, 40: 2 * other.sum()}
 
 
+def test_a_label_maps_padding_value_is_its_background(ct):
+    ball = make.sphere(ct.grid, 5, (15, 20, 8))
+    seg = make.seg(ct, [Segment(ball, number=1), Segment(~ball, number=255)], "LABELMAP")
+    seg.add_new("PixelPaddingValue", "US", 255)
+    assert volumes(ct, seg) == [2 * ball.sum()]
+    seg.SegmentSequence[0].SegmentNumber = 0
+    assert "Pixel Padding Value" in refusal(ct, seg)
+
+
 def test_a_seg_whose_segments_are_all_empty_is_read(ct):
     nothing = Segment(np.zeros(ct.grid.shape, bool), tracking_uid="2.25.1")
     assert volumes(ct, make.seg(ct, [nothing, nothing])) == [0, 0]
