@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, delete, select, union, update
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.index import patient_number, reassess
 from dicomnode.archive.jobs import Job, JobKind, request
-from dicomnode.archive.tables import objects, patients, results, searches
+from dicomnode.archive.tables import objects, outlines, patients, results, searches
 from dicomnode.read.header import Patient
 
 _SPREAD_S = 1.0
@@ -127,6 +127,12 @@ class Searches:
             connection.execute(failed.where(_is(patient, search)))
             if search.failing_since is None:
                 reassess(connection, [patient])
+
+    def outlines_of(self, patient: int) -> Collection[str]:
+        """Return the digests of a patient's outlines and marks."""
+        with self._database.reading() as connection:
+            theirs = select(outlines.c.digest).where(outlines.c.patient == patient)
+            return connection.scalars(theirs).all()
 
     def instances_in(self, series_uid: str) -> Collection[str]:
         """Return the UIDs of what the node has received or issued in a series."""

@@ -28,6 +28,7 @@ _STUDY_ROOT_FIND = "1.2.840.10008.5.1.4.1.2.2.1"
 _WORKLIST_FIND = "1.2.840.10008.5.1.4.31"
 _PENDING = (0xFF00, 0xFF01)
 _UID = re.compile(r"[0-9.]{1,64}")
+_ESCAPED = "[^A-Za-z0-9_.~/:@-]"
 _TOO_MANY = f"the peer gave more than {MOST_ANSWERS:,} answers to one query"
 
 # pydicom's warnings quote a peer's values, and `quietly` is not safe among threads.
@@ -63,6 +64,19 @@ def is_literal(patient_id: str) -> bool:
     return bool(patient_id) and set(patient_id).isdisjoint("*?\\")
 
 
+def _without_escapes(patient_id: str) -> str:
+    """Return a pattern that matches this ID, and goes into a URL as it is.
+
+    Orthanc 1.10 does not decode a query, and later versions split it at commas.
+
+    >>> _without_escapes("A 1,2"), _without_escapes("Å/1")
+    ('A?1?2', '*/1')
+    """
+    if patient_id.isascii():
+        return re.sub(_ESCAPED, "?", patient_id)
+    return re.sub(f"{_ESCAPED}+", "*", patient_id)  # servers differ on the length of such letters
+
+
 @dataclass(frozen=True, slots=True)
 class Finder:
     """Queries of one PACS. Answers beside the question are dropped. Faults raise `Broken`."""
@@ -74,6 +88,14 @@ class Finder:
         """Return the studies under just this Patient ID, whatever its issuer."""
         if not is_literal(patient_id):
             return []
+        found, pattern = self._studies(patient_id, patient_id), _without_escapes(patient_id)
+        if found or pattern == patient_id or isinstance(self.peer, Peer):
+            return found
+        if not any(map(str.isalnum, pattern)):  # it would list every study there is
+            return []
+        return self._studies(patient_id, pattern)
+
+    def _studies(self, patient_id: str, pattern: str) -> list[FoundStudy]:
         wanted = (*PATIENT, "StudyInstanceUID", "StudyDate", "ModalitiesInStudy")
         found = (
             FoundStudy(
@@ -82,7 +104,7 @@ class Finder:
                 day_in(each, "StudyDate"),
                 frozenset(first(each, "ModalitiesInStudy").split("\\")) - {""},
             )
-            for each in self._ask("STUDY", "studies", {"PatientID": patient_id}, wanted)
+            for each in self._ask("STUDY", "studies", {"PatientID": pattern}, wanted)
         )
         return [s for s in found if s.patient.id == patient_id and _UID.fullmatch(s.uid)]
 
@@ -101,10 +123,17 @@ class Finder:
 
     def instances(self, series: FoundSeries) -> set[str]:
         """Return the SOP Instance UIDs of a series."""
+        return self._of_instances(series, "SOPInstanceUID")
+
+    def classes(self, series: FoundSeries) -> set[str]:
+        """Return the SOP Class UIDs in a series. One is empty where the PACS does not say."""
+        return self._of_instances(series, "SOPClassUID")
+
+    def _of_instances(self, series: FoundSeries, keyword: str) -> set[str]:
         keys = {"StudyInstanceUID": series.study_uid, "SeriesInstanceUID": series.uid}
         resource = f"studies/{series.study_uid}/series/{series.uid}/instances"
-        answers = self._ask("IMAGE", resource, keys, ["SOPInstanceUID"])
-        return {first(each, "SOPInstanceUID") for each in answers}
+        answers = self._ask("IMAGE", resource, keys, dict.fromkeys(["SOPInstanceUID", keyword]))
+        return {first(each, keyword) for each in answers}
 
     def _ask(
         self, level: str, resource: str, keys: Mapping[str, str], wanted: Iterable[str]
@@ -173,7 +202,7 @@ def _search(
     """Read on until a page is empty or repeats: not every server warns that it has more."""
     answers: dict[tuple[object, ...], Traits] = {}
     fields = [*keys.items(), *(("includefield", keyword) for keyword in wanted)]
-    query = urlencode(fields, safe="/:@", quote_via=quote)
+    query = urlencode(fields, safe="/:@?*", quote_via=quote)
     offset, accept = 0, {"Accept": "application/dicom+json"}
     with session(peer) as http:
         while len(answers) <= MOST_ANSWERS:

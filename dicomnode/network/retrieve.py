@@ -1,10 +1,10 @@
 """Bring one series into the inbox, by C-MOVE, C-GET or WADO-RS."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from pydicom import Dataset, uid
-from pynetdicom import evt
+from pynetdicom import AllStoragePresentationContexts, evt
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.presentation import build_context, build_role
 
@@ -15,11 +15,18 @@ from dicomnode.network.peer import Peer, WebPeer
 from dicomnode.network.query import SYNTAXES, FoundSeries, identifier
 from dicomnode.network.web import session
 from dicomnode.network.web_parts import dicom_boundary, take_parts
+from dicomnode.read.classes import PRESENTATION_ROOT, REPORT_ROOT
 from dicomnode.read.index import USED_CLASSES
 
 _STUDY_ROOT_MOVE = "1.2.840.10008.5.1.4.1.2.2.2"
 _STUDY_ROOT_GET = "1.2.840.10008.5.1.4.1.2.2.3"
-_CLASSES = (*USED_CLASSES, uid.EnhancedSRStorage, uid.EncapsulatedPDFStorage)
+_STORAGE = [str(each.abstract_syntax) for each in AllStoragePresentationContexts]
+# By modality. One object of a class that is not offered would fail its whole series.
+_WITHOUT_PIXELS: dict[str, Sequence[str]] = {
+    "SR": [each for each in _STORAGE if each.startswith(REPORT_ROOT)],
+    "PR": [each for each in _STORAGE if each.startswith(PRESENTATION_ROOT)],
+    "DOC": [uid.EncapsulatedPDFStorage],
+}
 # A context for each class in each of these, and the one for C-GET itself, must be 128 at most.
 _STORED_SYNTAXES = (
     *SYNTAXES,
@@ -46,8 +53,10 @@ def retrieve(
         return
     keys = {"StudyInstanceUID": series.study_uid, "SeriesInstanceUID": series.uid}
     query = identifier({"QueryRetrieveLevel": "SERIES", **keys})
-    model, classes = (_STUDY_ROOT_MOVE, ()) if by_move else (_STUDY_ROOT_GET, _CLASSES)
-    contexts = [build_context(each, syntax) for each in classes for syntax in _STORED_SYNTAXES]
+    stored = _WITHOUT_PIXELS.get(series.modality, USED_CLASSES)
+    syntaxes = SYNTAXES if series.modality in _WITHOUT_PIXELS else _STORED_SYNTAXES
+    model, classes = (_STUDY_ROOT_MOVE, ()) if by_move else (_STUDY_ROOT_GET, stored)
+    contexts = [build_context(each, syntax) for each in classes for syntax in syntaxes]
     with associate(
         peer,
         [build_context(model, SYNTAXES), *contexts],
@@ -75,8 +84,9 @@ def _follow(responses: Iterable[tuple[Dataset, Dataset | None]], ae_title: str) 
             raise Broken("the peer's answer gave no status")
         if status == _UNKNOWN_DESTINATION:
             raise Broken(f"the peer does not know {ae_title} as a destination for C-MOVE")
-        # A warning with no failure means only that some object was stored with a warning.
-        if status != _PENDING and (failed or (status and status >> 12 != 0xB)):
+        # A warning stands for failures or warnings, and need not count them (PS3.4 C.4.2.1.8).
+        is_harmless = status >> 12 == 0xB and failed == 0
+        if status != _PENDING and (failed or (status and not is_harmless)):
             raise Broken(f"the retrieval failed with status 0x{status:04X}")
 
 

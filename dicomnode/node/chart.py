@@ -7,6 +7,7 @@ from functools import cache
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.outbox import History
+from dicomnode.archive.searches import SearchState
 from dicomnode.followup.assessment import Assessment, Report
 from dicomnode.followup.catalogue import Catalogue, Imaged
 from dicomnode.followup.corrections import Correction, Corrections
@@ -74,6 +75,8 @@ def chart_of(
 
     @cache
     def carry_at(study: Imaged) -> float:
+        if any(each.key == study.uid and each.state is SearchState.FETCHED for each in searches):
+            return 0.0  # no one is outlining a prior, and a later visit may need it as its nadir
         # From its first image, so that a straggler cannot take a report back.
         return archive.index.first_arrival(study.uid) + settings.propagate_after
 

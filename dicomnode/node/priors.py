@@ -1,21 +1,16 @@
 """Fetch a patient's earlier outlines and results, and the images that outlines refer to."""
 
-import datetime
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
-from urllib.parse import quote
 
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.searches import Search, SearchState, Sought
-from dicomnode.core.uids import is_derived
-from dicomnode.followup.orders import has_same_id, is_same_patient
 from dicomnode.network.association import Broken
-from dicomnode.network.query import Finder, FoundSeries, FoundStudy, is_literal
+from dicomnode.network.query import Finder, FoundSeries
 from dicomnode.network.retrieve import retrieve
+from dicomnode.node.choosing import MODALITIES, Chooser
 from dicomnode.node.logs import describe
 from dicomnode.node.peers import KnownPeer
 from dicomnode.node.settings import Settings
@@ -24,28 +19,11 @@ from dicomnode.node.workers import WorkerLostError, Workers
 from dicomnode.read.errors import UnreadableError
 from dicomnode.read.header import Header
 from dicomnode.read.layout import read_drawing
+from dicomnode.read.marks import is_marking, read_marking
 
-IMAGE_MODALITIES = frozenset({"CT", "MR", "PT"})
-_OUTLINE_MODALITIES = frozenset({"SEG", "RTSTRUCT"})
-_RESULT_MODALITIES = frozenset({"SR", "DOC"})
-_NAMED = IMAGE_MODALITIES | _OUTLINE_MODALITIES | _RESULT_MODALITIES
-_MOST_STUDIES_OPENED = 500
-_MOST_UNNAMED_SERIES = 8
 _LONGEST_PAUSE_S = 600.0
 _GIVE_UP_S = 86_400.0
 _INDEXING_S = 600.0
-_WILD_ID = (
-    "Priors could not be looked for in the PACS, as the Patient ID holds a character that is "
-    "special in a query, so the baseline may be wrong."
-)
-_BEYOND_BOUNDS = (
-    "The PACS holds older outlines of this patient than the node is set to fetch, so the true "
-    "baseline may be earlier."
-)
-_OTHER_PERSON = (
-    "The PACS holds outlines under this Patient ID with another birth date or sex. They were not "
-    "fetched, so the baseline may be wrong."
-)
 
 _log = logging.getLogger(__name__)
 
@@ -105,34 +83,8 @@ class _Fetcher:
         return arrivals.get(study_uid, 0.0) + self.settings.settle
 
     def _priors(self, peer: KnownPeer, search: Search) -> set[str]:
-        if not is_literal(search.patient.id):
-            return {_WILD_ID}
-        settings, finder = self.settings, Finder(peer.address, self.settings.ae_title)
-        today = search.date or datetime.date.today()
-        since = today.toordinal() - settings.priors_years * 365.25
-        wanted, remarks, taken = list[FoundSeries](), set[str](), 0
-        studies = self._studies(finder, search)
-        # Some servers fail to decode such an ID, and then find not even the study at hand.
-        is_plain = quote(search.patient.id) == search.patient.id
-        if not (studies or is_plain) and finder.series(search.key):
-            return {_WILD_ID}
-        for study in studies:
-            if study.modalities and study.modalities.isdisjoint(_OUTLINE_MODALITIES):
-                continue
-            listed = finder.series(study.uid)
-            if not any(each.modality in _OUTLINE_MODALITIES for each in listed):
-                continue
-            kept = filter(_is_outline_or_result, listed)
-            missing = [each for each in kept if self._lacks(finder, each, search)]
-            in_bounds = taken < settings.priors_most and (study.date or today).toordinal() >= since
-            if not is_same_patient(search.patient, study.patient, settings.local_issuer):
-                remarks |= {_OTHER_PERSON} if missing else set()
-            elif in_bounds or study.uid == search.key:
-                wanted += missing
-                taken += study.uid != search.key
-            elif missing:
-                remarks.add(_BEYOND_BOUNDS)
-                break
+        theirs = map(self.archive.index.header, self.archive.searches.outlines_of(self.patient))
+        wanted, remarks = self._chooser(peer, search).priors(any(map(is_marking, theirs)))
         fetched = replace(
             search, sought=Sought.PRIORS, state=SearchState.FETCHED, remark=_joined(remarks)
         )
@@ -141,19 +93,6 @@ class _Fetcher:
         self._retrieve(peer, wanted)
         return remarks
 
-    def _studies(self, finder: Finder, search: Search) -> list[FoundStudy]:
-        """Return the studies under the patient's ID and issuer, the latest first.
-
-        Many a PACS names no issuer. Whose its objects are is then told from the objects themselves.
-        """
-        found, patient = {}, search.patient
-        for each in finder.studies(patient.id):
-            theirs = replace(each.patient, issuer=each.patient.issuer or patient.issuer)
-            if has_same_id(patient, theirs, self.settings.local_issuer):
-                found[each.uid] = replace(each, patient=theirs)
-        ordered = sorted(found.values(), key=lambda s: (s.date or datetime.date.max, s.uid))
-        return ordered[::-1][:_MOST_STUDIES_OPENED]
-
     def _images(self, peer: KnownPeer, search: Search) -> set[str]:
         header = self.archive.index.header(search.key)
         try:
@@ -161,45 +100,12 @@ class _Fetcher:
         except WorkerLostError:
             named = None
         if named is not None:
-            finder = Finder(peer.address, self.settings.ae_title)
-            series = self._outlined(finder, search, header.study_uid, *named)
-            self._retrieve(peer, [each for each in series if self._lacks(finder, each, search)])
+            self._retrieve(peer, self._chooser(peer, search).images(header.study_uid, *named))
         return set()
 
-    def _outlined(
-        self,
-        finder: Finder,
-        search: Search,
-        study_uid: str,
-        series_uids: frozenset[str],
-        image_uids: frozenset[str],
-    ) -> list[FoundSeries]:
-        """Return the series that an object names, or that hold its images, or else its study's."""
-
-        def images_in(uid: str) -> list[FoundSeries]:
-            return [s for s in finder.series(uid) if s.modality in (*IMAGE_MODALITIES, "")]
-
-        def other_studies() -> Iterator[list[FoundSeries]]:
-            is_theirs = partial(is_same_patient, search.patient)
-            for each in self._studies(finder, search):
-                if each.uid != study_uid and is_theirs(each.patient, self.settings.local_issuer):
-                    yield images_in(each.uid)
-
-        own = images_in(study_uid)
-        for listed in chain([own], other_studies()) if series_uids else ():
-            if named := [each for each in listed if each.uid in series_uids]:
-                return named
-        if image_uids:
-            return [each for each in own if image_uids & finder.instances(each)]
-        return [] if series_uids or len(own) > _MOST_UNNAMED_SERIES else own
-
-    def _lacks(self, finder: Finder, series: FoundSeries, search: Search) -> bool:
-        here = self.archive.searches.instances_in(series.uid)
-        if not here or len(here) < (series.instances or 0):
-            return True
-        # After an outage, a series may hold as many results here as there, and yet others.
-        in_doubt = series.instances is None or search.error is not None
-        return in_doubt and not finder.instances(series).issubset(here)
+    def _chooser(self, peer: KnownPeer, search: Search) -> Chooser:
+        finder = Finder(peer.address, self.settings.ae_title)
+        return Chooser(finder, search, self.archive.searches, self.settings)
 
     def _retrieve(self, peer: KnownPeer, wanted: Iterable[FoundSeries]) -> None:
         """Fetch series and see them indexed. One that fails does not keep the others away."""
@@ -213,7 +119,7 @@ class _Fetcher:
                 Finder(peer.address, self.settings.ae_title).series(series.study_uid)
             else:
                 fetched.append(series)
-                what = series.modality if series.modality in _NAMED else "image"
+                what = series.modality if series.modality in MODALITIES else "image"
                 _log.info("Fetched a series (%s) for patient number %d.", what, self.patient)
         if fetched:
             files.await_indexing(_INDEXING_S)
@@ -223,11 +129,6 @@ class _Fetcher:
             raise Broken("the peer reported success, but the series did not come here")
 
 
-def _is_outline_or_result(series: FoundSeries) -> bool:
-    is_result = series.modality in _RESULT_MODALITIES and is_derived(series.uid)
-    return is_result or series.modality in _OUTLINE_MODALITIES
-
-
 def _joined(remarks: Iterable[str]) -> str | None:
     return " ".join(sorted(remarks)) or None
 
@@ -235,7 +136,7 @@ def _joined(remarks: Iterable[str]) -> str | None:
 def _images_named(_: Tasks, header: Header) -> tuple[frozenset[str], frozenset[str]] | None:
     """In a worker: return the series and images that an outline object names, if it can be read."""
     try:
-        drawing = read_drawing(header)
+        drawing = read_marking(header) if is_marking(header) else read_drawing(header)
     except UnreadableError:
         return None
     return drawing.series_uids, frozenset(uid for uid, _ in drawing.references)

@@ -9,7 +9,7 @@ from dicomnode.followup.orders import STEP_MODALITY
 from dicomnode.network.association import Broken
 from dicomnode.network.peer import Peer
 from dicomnode.network.query import scheduled
-from dicomnode.node.priors import IMAGE_MODALITIES
+from dicomnode.node.choosing import IMAGE_MODALITIES
 from dicomnode.node.rules import paths_in, wants_priors
 from dicomnode.node.settings import Settings
 

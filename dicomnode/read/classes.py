@@ -33,5 +33,6 @@ MARKED_PRESENTATIONS = (
     uid.ColorSoftcopyPresentationStateStorage,
     uid.PseudoColorSoftcopyPresentationStateStorage,
 )
+MAY_BE_MARKED = (*MARKED_REPORTS, *MARKED_PRESENTATIONS)
 REPORT_ROOT = "1.2.840.10008.5.1.4.1.1.88."
 PRESENTATION_ROOT = "1.2.840.10008.5.1.4.1.1.11."

@@ -9,12 +9,7 @@ from pydicom.dataset import Dataset
 
 from dicomnode.core.uids import is_derived
 from dicomnode.read.attributes import first_date, missing, text
-from dicomnode.read.classes import (
-    IMAGE_MODALITIES,
-    MARKED_PRESENTATIONS,
-    MARKED_REPORTS,
-    OUTLINE_MODALITIES,
-)
+from dicomnode.read.classes import IMAGE_MODALITIES, MAY_BE_MARKED, OUTLINE_MODALITIES
 from dicomnode.read.errors import NotDicomError, UnreadableError, failing_alone
 from dicomnode.read.file import DicomFile, open_dicom
 from dicomnode.read.header import Header, Kind, Patient
@@ -25,7 +20,6 @@ _KINDS = {
     **{each: (Kind.IMAGE, modality) for each, modality in IMAGE_MODALITIES.items()},
     **{each: (Kind.OUTLINES, modality) for each, modality in OUTLINE_MODALITIES.items()},
 }
-_MAY_BE_MARKED = (*MARKED_REPORTS, *MARKED_PRESENTATIONS)
 USED_CLASSES = tuple(_KINDS)
 
 
@@ -58,7 +52,7 @@ def _whole_header(path: Path, file: DicomFile) -> Header:
     header = _identity(path, file.dataset)
     if header.problem or header.sop_class_uid == uid.MediaStorageDirectoryStorage:
         return header
-    if header.sop_class_uid in _MAY_BE_MARKED and not is_derived(header.uid):
+    if header.sop_class_uid in MAY_BE_MARKED and not is_derived(header.uid):
         header = _marked(header, file)
     required = {"SOPClassUID": header.sop_class_uid}
     if header.kind is not Kind.OTHER:

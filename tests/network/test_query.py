@@ -4,19 +4,21 @@ import datetime
 
 import pydicom
 import pytest
+from pynetdicom import AE, evt, sop_class
+from pynetdicom.dimse_primitives import C_MOVE
 
 from dicomnode.archive.files import FileStore
 from dicomnode.followup.orders import Order
 from dicomnode.network.association import Broken
 from dicomnode.network.peer import Peer, WebPeer
-from dicomnode.network.query import Finder, scheduled
+from dicomnode.network.query import Finder, FoundSeries, scheduled
 from dicomnode.network.retrieve import retrieve
-from tests.peers import Orthanc, storescu
+from tests.peers import LOOPBACK, Orthanc, storescu
 from tests.synthetic import grid, series, write
 from tests.worklists import entry, worklist_server
 
 DICOMWEB = "/usr/share/orthanc/plugins/libOrthancDicomWeb.so"
-IDS = ("AB/1", "ab/1", "AB/12", "A*", "Å &x=1")
+IDS = ("AB/1", "ab/1", "AB/12", "A*", "AB 1", "AB,1", "Å &x=1")
 ALWAYS = datetime.date(1990, 1, 1), datetime.date(2090, 1, 1)
 
 
@@ -36,17 +38,12 @@ def finder(request, pacs):
     return Finder(WebPeer(f"{pacs.url}/dicom-web") if web else Peer.parse(pacs.address), "NODE")
 
 
-@pytest.mark.parametrize("patient_id", ["AB/1", "ab/1"])
+@pytest.mark.parametrize("patient_id", ["AB/1", "ab/1", "AB 1", "AB,1", "Å &x=1"])
 def test_only_the_studies_of_just_that_id_are_found(finder, patient_id):
     (study,) = finder.studies(patient_id)
     assert (study.patient.id, study.patient.birth_date) == (patient_id, "19600101")
     assert study.patient.issuer == "H"
     assert (study.date, study.modalities) == (datetime.date(2026, 1, 5), {"CT"})
-
-
-def test_an_id_beyond_ascii_is_found(pacs):
-    (study,) = Finder(Peer.parse(pacs.address), "NODE").studies(IDS[-1])
-    assert study.patient.id == IDS[-1]
 
 
 @pytest.mark.parametrize("text", ["A*", "AB ?", "*", "", "AB 1\\AB 12"])
@@ -70,6 +67,26 @@ def test_a_move_to_a_node_that_the_pacs_does_not_know_fails(pacs, tmp_path):
     (found,) = finder.series(finder.studies("AB/1")[0].uid)
     with pytest.raises(Broken, match=r"status 0x|destination"):
         retrieve(finder.peer, found, FileStore(tmp_path), "NODE", by_move=True)
+
+
+def test_a_warning_that_does_not_rule_out_failures_fails_the_retrieval(tmp_path):
+    def warn(event):
+        response = C_MOVE()
+        response.MessageIDBeingRespondedTo, response.Status = (
+            event.message.command_set.MessageID,
+            0xB000,
+        )
+        event.assoc.dimse.send_msg(response, event.message.context_id)
+
+    entity = AE()
+    entity.add_supported_context(sop_class.StudyRootQueryRetrieveInformationModelMove)
+    server = entity.start_server((LOOPBACK, 0), False, evt_handlers=[(evt.EVT_DIMSE_RECV, warn)])
+    peer, wanted = Peer("PACS", *server.server_address), FoundSeries("1.2", "1.3", "CT", None)
+    try:
+        with pytest.raises(Broken, match="0xB000"):
+            retrieve(peer, wanted, FileStore(tmp_path), "NODE", by_move=True)
+    finally:
+        server.shutdown()
 
 
 @pytest.mark.parametrize("options", [["--keep-char-set"], ["--return-no-char-set"]])

@@ -5,11 +5,15 @@ from contextlib import contextmanager
 
 import pytest
 
+from dicomnode.core.uids import derive_uid
+from dicomnode.followup.outliner import NODULE
 from sr_templates import codes
 from sr_templates.read import read_report
-from tests import validators
+from tests import marks, validators
 from tests.certificates import Authority, dcmtk_options, orthanc_settings, tls_table
 from tests.followup.cases import ball, mm3, scan, visit_of
+from tests.followup.chests import DATES, chest, place
+from tests.followup.chests import outlines as drawn_on
 from tests.network.test_query import DICOMWEB
 from tests.nodes import Node, conclusion, current_reports, dicomnode, statements
 from tests.peers import LOOPBACK, Orthanc, free_port, storescu, wait_until
@@ -196,3 +200,21 @@ def test_an_absent_pacs_is_owned_up_to_and_made_good(tmp_path, pacs, send):
     assert statements(current)[None][codes.RESPONSE] == codes.RESPONSES["PD"]
     assert lesions(current) == lesions(before[SECOND])
     assert current_reports(every)[BASELINE].SOPInstanceUID == before[BASELINE].SOPInstanceUID
+
+
+def test_a_mark_alone_brings_its_images_earlier_marks_and_a_carried_nadir(tmp_path, pacs, send):
+    first, second, third = (chest(n, {"Upper": r}) for n, r in enumerate((7, 5, 7)))
+    points = [marks.point(marks.voxel(s, place(n, "Upper"))) for n, s in ((0, first), (2, third))]
+    carried = drawn_on(second, {"Upper": 5})
+    carried.SOPInstanceUID, carried.SeriesInstanceUID = derive_uid("seg"), derive_uid("series")
+    carried.file_meta.MediaStorageSOPInstanceUID = carried.SOPInstanceUID
+    carried.SegmentSequence[0].SegmentAlgorithmType = "AUTOMATIC"
+    carried.SegmentSequence[0].SegmentAlgorithmName = NODULE.software
+    earlier_mark = marks.mark_presentation(first, points[:1])
+    send(pacs.dicom_port, first, earlier_mark, second, carried, third)
+    with fetching(tmp_path / "node", pacs) as node:
+        send(node.port, marks.mark_sr(third, points[1:], in_space=True))
+        node.wait_until_idle()
+    said = statements(current_reports(pacs.instances("SR"))["P1", DATES[2]])["Nodule"]
+    for origin, ratio in ((codes.FROM_BASELINE, 1), (codes.FROM_NADIR, 1.4**3)):
+        assert 1 + said[origin.percent] / 100 == pytest.approx(ratio, rel=0.15)
