@@ -9,7 +9,16 @@ from sqlalchemy import ColumnElement, Select, func, inspect, select
 from dicomnode.archive.database import Database
 from dicomnode.archive.jobs import JobKind
 from dicomnode.archive.outbox import DeliveryState
-from dicomnode.archive.tables import deliveries, jobs, objects, outlines, patients, results, site
+from dicomnode.archive.tables import (
+    deliveries,
+    jobs,
+    objects,
+    outlines,
+    patients,
+    results,
+    searches,
+    site,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +38,7 @@ class Figures:
     held_patients: int
     failed_outlines: int
     damaged_objects: int
+    failing_fetches: int
     deliveries: Mapping[str, int]
     oldest_pending_s: float
     backlogs: Mapping[str, Backlog]
@@ -45,7 +55,13 @@ def site_of(database: Database) -> str | None:
 def figures(database: Database) -> Figures:
     """Count what has been done, what waits and what has failed."""
     now = time.time()
-    present = (results.c.id, patients.c.held, outlines.c.failure, objects.c.problem)
+    present = (
+        results.c.id,
+        patients.c.held,
+        outlines.c.failure,
+        objects.c.problem,
+        searches.c.error,
+    )
     by_state = select(deliveries.c.state, func.count()).group_by(deliveries.c.state)
     pending = select(deliveries.c.result).where(deliveries.c.state == DeliveryState.PENDING)
     oldest = select(results.c.issued_at).where(results.c.id.in_(pending))
@@ -56,7 +72,9 @@ def figures(database: Database) -> Figures:
         func.min(jobs.c.due_at),
     ).group_by(jobs.c.kind)
     with database.reading() as connection:
-        issued, held, failed, damaged = (connection.scalar(_count(each)) or 0 for each in present)
+        issued, held, failed, damaged, unfetched = (
+            connection.scalar(_count(each)) or 0 for each in present
+        )
         states = {state: count for state, count in connection.execute(by_state)}  # noqa: C416
         issued_at = connection.scalar(oldest.order_by(results.c.id).limit(1))
         backlogs = {
@@ -68,6 +86,7 @@ def figures(database: Database) -> Figures:
         held,
         failed,
         damaged,
+        unfetched,
         {state.value: 0 for state in DeliveryState} | states,
         now - (issued_at or now),
         {kind.value: Backlog() for kind in JobKind} | backlogs,

@@ -91,8 +91,9 @@ class Outbox:
         made: Mapping[Issued, bytes],
         routes: Routes,
         after: int,
+        pictures: bool = True,
     ) -> bool:
-        """Keep a report's results, and ask for their delivery and, after an SR, for its pictures.
+        """Keep a report's results, and ask for their delivery and for any `pictures` of an SR.
 
         Tell whether they were issued. They are not unless the report has had just `after` results.
         """
@@ -113,7 +114,7 @@ class Outbox:
                 return False
             for issued, data in made.items():
                 self._files.keep_result(result_name(issued), data)
-            if any(each.kind is ResultKind.SR for each in made):
+            if pictures and any(each.kind is ResultKind.SR for each in made):
                 request(connection, Job(JobKind.DRAW, str(patient)))
             added = insert(results).returning(results.c.id)
             ids = {e: connection.execute(added, context | asdict(e)).scalar_one() for e in made}

@@ -21,12 +21,12 @@ from dicomnode.archive.tables import (
     searches,
     studies,
 )
+from dicomnode.read.source import IMAGES_MISSING
 
 _MOST_LISTED = 100
 _OF_A_PATIENT = JobKind.ASSESS, JobKind.DRAW, JobKind.EXTRACT
+_DOING = {JobKind.RETAIN: "remove old data", JobKind.ANSWER: "report on storage commitment"}
 _UNDELIVERED = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED])
-# The first words of the one failure that mends itself, when the images come.
-_NO_IMAGES = "The images that were outlined are missing"
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +127,7 @@ def _failed(connection: Connection, most: int) -> Iterator[Concern]:
         .order_by(outlines.c.patient.desc())
         .limit(most)
     )
-    no_images = outlines.c.failure.startswith(_NO_IMAGES)
+    no_images = outlines.c.failure == IMAGES_MISSING  # which mends itself when they come
     for number, name, digest, why in connection.execute(failed.where(~no_images)):
         yield Concern("not evaluated", _named(name), why, number, f"measure:{digest}")
     for number, name, _, why in connection.execute(failed.where(no_images)):
@@ -181,12 +181,12 @@ def _unfinished(connection: Connection, most: int) -> Iterator[Concern]:
         names = {r.id: _named(r.patient_id) for r in connection.execute(theirs)} if numbers else {}
         for row in rows:
             number = numbers.get(row)
-            name = names.get(number, row.subject)
+            name = "Retention" if row.kind == JobKind.RETAIN else names.get(number, row.subject)
             if row.error is None:
                 wait_s = row.due_at - now
                 wait = f"{wait_s:.0f} s" if wait_s < 120 else f"{wait_s / 60:.0f} min"
                 why = f"More images or outlines may come. If not, it is assessed in {wait}."
                 yield Concern(state, name, why, number, waits=True)
             else:
-                why = f"Cannot {row.kind}: {row.error}"
+                why = f"Cannot {_DOING.get(row.kind, row.kind)}: {row.error}"
                 yield Concern(state, name, why, number, f"{row.kind}:{row.subject}")

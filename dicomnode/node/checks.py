@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,9 @@ from cryptography import x509
 from dicomnode.archive.archive import DATABASE_NAME
 from dicomnode.archive.database import Database, DatabaseError
 from dicomnode.archive.figures import site_of
+from dicomnode.network.association import Broken
+from dicomnode.network.peer import Peer
+from dicomnode.network.query import Finder, scheduled
 from dicomnode.network.sender import Verdict, echo
 from dicomnode.node.logs import describe
 from dicomnode.node.peers import KnownPeer
@@ -25,6 +28,7 @@ from dicomnode.node.settings import Settings
 
 _SOON = timedelta(days=30)
 _ECHO_S = 10.0
+_NOBODY, _NO_DAY = "DICOMNODE-CHECK", date(1990, 1, 1)
 
 
 class Grade(StrEnum):
@@ -147,6 +151,14 @@ def _certificate(path: Path) -> _Finding:
 
 def _peer(peer: KnownPeer, ae_title: str) -> _Finding:
     outcome = echo(peer.address, ae_title=ae_title, timeout_s=_ECHO_S)
-    if outcome.verdict is Verdict.STORED:
-        return Grade.OK, f"{peer.address} answers."
-    return Grade.FAILED, f"{peer.address}: {outcome.detail}"
+    if outcome.verdict is not Verdict.STORED:
+        return Grade.FAILED, f"{peer.address}: {outcome.detail}"
+    # Many a peer answers anyone's echo, and only the queries of those that it knows.
+    try:
+        if peer.fetch:
+            Finder(peer.address, ae_title).studies(_NOBODY)
+        if peer.worklist and isinstance(peer.address, Peer):
+            scheduled(peer.address, _NO_DAY, _NO_DAY, (), ae_title=ae_title)
+    except Broken as error:
+        return Grade.FAILED, f"{peer.address} answers, but not to a query: {error}"
+    return Grade.OK, f"{peer.address} answers."

@@ -64,6 +64,7 @@ def _of_site(counted: Figures) -> Iterator[Metric]:
     yield _gauge("patients_held", "Patients who wait for a person.", counted.held_patients)
     yield _gauge("outlines_failed", "Outline objects not evaluated.", counted.failed_outlines)
     yield _gauge("objects_damaged", "Objects that cannot be used.", counted.damaged_objects)
+    yield _gauge("fetches_failing", "Fetches that fail or were given up.", counted.failing_fetches)
     yield _labelled("deliveries", "Results by their state at a peer.", "state", counted.deliveries)
     oldest_s = counted.oldest_pending_s
     yield _gauge("delivery_age_seconds", "The age of the oldest pending result.", oldest_s)

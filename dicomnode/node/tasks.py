@@ -161,7 +161,8 @@ class Tasks:
         files, destinations = {each.issued: each.data for each in made}, self.settings.routes
         if self.archive.measurements.unmeasured(patient):
             return False
-        if not self.archive.outbox.issue(patient, report, files, destinations, len(earlier)):
+        outbox, pictures = self.archive.outbox, self.settings.pictures
+        if not outbox.issue(patient, report, files, destinations, len(earlier), pictures):
             return False
         kinds = ", ".join(dict.fromkeys(each.kind.upper() for each in files))
         _log.info("Issued %s for patient number %d.", kinds, patient)

@@ -7,9 +7,11 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from pynetdicom import AE
+from pynetdicom.sop_class import Verification
 
 from tests.maintenance.sites import Site, command
-from tests.peers import free_port
+from tests.peers import LOOPBACK, free_port
 
 
 def grades(*options, status=0):
@@ -26,6 +28,20 @@ def test_each_peer_is_asked_and_nothing_is_made(tmp_path, orthanc):
     assert [line.split()[0] for line in lines] == ["ok"] * 5 + ["failed"]
     assert away in lines[-1]
     assert [*tmp_path.iterdir()] == []
+
+
+@pytest.mark.parametrize("use", ['fetch = "move"', "worklist = true"])
+def test_a_peer_that_answers_an_echo_and_no_query_fails(tmp_path, use):
+    entity = AE()
+    entity.add_supported_context(Verification)
+    server = entity.start_server((LOOPBACK, 0), False)
+    config = tmp_path / "node.toml"
+    config.write_text(f'[peers.p]\naddress = "P@{LOOPBACK}:{server.server_address[1]}"\n{use}')
+    try:
+        printed = command("check", "--data", tmp_path / "data", "--config", config, status=1)
+    finally:
+        server.shutdown()
+    assert "not to a query" in printed
 
 
 def test_bad_settings_a_full_disk_and_open_rights_fail(tmp_path, monkeypatch):

@@ -1,0 +1,43 @@
+"""What `status` and the metrics make of work that waits or fails."""
+
+import pytest
+
+from dicomnode.archive.figures import Backlog, figures
+from dicomnode.archive.jobs import Job, JobKind
+from dicomnode.archive.overview import overview
+from dicomnode.archive.searches import Search, Sought
+from dicomnode.read.header import Patient
+from tests.followup.cases import ball, scan, visit_of
+from tests.maintenance.sites import Site
+
+
+def test_a_study_that_waits_for_outlines_raises_no_alarm(tmp_path):
+    site = Site(tmp_path).take(visit_of(0, ball("A", 6))).take(scan(1))
+    (concern,) = overview(site.archive.database).concerns
+    assert concern.waits
+    assert "30 min" in concern.reason
+    assert figures(site.archive.database).backlogs[JobKind.ASSESS] == Backlog()
+
+
+def test_missing_images_wait_and_failures_are_named_and_counted(tmp_path):
+    archive = Site(tmp_path).take(visit_of(0, ball("A", 6))[1]).archive
+    archive.jobs.fail(Job(JobKind.RETAIN, "0"), "Permission denied")
+    search = Search(Sought.PRIORS, "2.25.1", Patient("P1"), None)
+    archive.searches.add([search], 1)
+    archive.searches.fail(1, search, "pacs: timed out", for_good=True)
+    assert {(c.state, c.subject, c.waits) for c in overview(archive.database).concerns} == {
+        ("missing images", "Patient P1", True),
+        ("not fetched", "Patient P1", False),
+        ("retrying", "Retention", False),
+    }
+    assert figures(archive.database).failing_fetches == 1
+
+
+@pytest.mark.parametrize("pictures", [False, True])
+def test_pages_are_queued_only_where_they_are_wanted(tmp_path, pictures):
+    site = Site(tmp_path, pictures=pictures)
+    site.receive(visit_of(0, ball("A", 6)))
+    site.tasks.index(site.archive.files.arrivals(100))
+    site.tasks.measure(*site.archive.measurements.unmeasured(1))
+    site.tasks.report(1)
+    assert (Job(JobKind.DRAW, "1") in site.archive.jobs.claim()) == pictures
