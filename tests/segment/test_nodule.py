@@ -137,7 +137,7 @@ def test_only_the_slices_near_the_nodule_are_read():
         ([], {"noise_hu": 60}, "no nodule|only lung|nothing"),
         ([ball(8, (12, 0, 0))], {}, "no nodule|only lung|nothing"),
         ([ball(2)], {}, "large enough"),
-        ([ball(12)], {"tissue_hu": -650}, "ground glass"),
+        ([ball(12)], {"tissue_hu": -700}, "ground glass"),
         ([tube(4, (1, 0.3, 0.2))], {}, "vessel|no nodule"),
         ([tube(4, (0, 0, 1))], {}, "vessel|cut off"),
         ([tube(3, (1, 0, 0.2)), tube(3, (0.2, 1, 0))], {}, "vessel|spreads|unclear"),

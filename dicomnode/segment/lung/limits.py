@@ -19,7 +19,7 @@ _SMALLEST_MM = 3.2
 """A nodule of 3 mm, the least that LIDC-IDRI's readers outlined, comes out larger than this."""
 _MASS_MM = 30
 _EMPTIEST_LUNG_HU = -970
-_FAINTEST_HU = 270
+_FAINTEST_HU = 210
 _GROUND_GLASS_HU = -350
 _THICKEST_SLICE_MM = 6
 _CUT_OFF = "the nodule is cut off by the edge of the scan"
@@ -81,8 +81,9 @@ def _check_shape(found: Candidate) -> None:
     swelling = np.count_nonzero(joined & (found.away_mm < SURROUNDINGS_MM)) / len(voxels)
     one_way, other_way = _continuations(found, joined * found.density)
 
+    is_wisp = swelling > 3 and (sprawl > 1.9 or elongation > 1.6)
     is_patchy = found.radius_mm > 5 and (sprawl > 1.8 or swelling > 2)
-    if found.estimate.nodule_hu < _GROUND_GLASS_HU and (swelling > 3 or is_patchy):
+    if found.estimate.nodule_hu < _GROUND_GLASS_HU and (is_wisp or is_patchy):
         raise NotAssessedError("it is ground glass or a small vessel, with no clear border")
     # The heart, the hila and the diaphragm bulge into the lung as a mass would.
     runs_on = one_way + other_way > 1.25
@@ -91,7 +92,7 @@ def _check_shape(found: Candidate) -> None:
         raise NotAssessedError("it cannot be told apart from the chest wall or the mediastinum")
     is_tube = elongation > 2.6 or (runs_on and elongation > 1.9)
     is_twig = found.inner_radius_mm < 1.25 and one_way > 0.6 and elongation > 1.6
-    if is_tube or is_twig or (swelling > 4 and sprawl > 1.6):
+    if is_tube or is_twig or (swelling > 4 and sprawl > 1.75):
         raise NotAssessedError("it is a vessel, or cannot be told apart from the vessels it joins")
     if flatness > 2.4 or sprawl > (3.1 if found.radius_mm > 8 else 2.7):
         raise NotAssessedError("the outline spreads into the structures around it")

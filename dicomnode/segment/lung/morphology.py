@@ -62,7 +62,7 @@ def peak_of(values: Values) -> tuple[int, ...]:
 
 def bounds_of(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
     """Return the box around a mask that is not empty."""
-    flat = mask.any(axis=0)
+    flat = np.asarray(mask.any(axis=0))
     spans = map(np.flatnonzero, (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0)))
     return tuple(slice(max(span[0] - margin, 0), span[-1] + 1 + margin) for span in spans)
 
