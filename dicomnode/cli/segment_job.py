@@ -14,7 +14,7 @@ from dicomnode.cli.terminal import progress
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.followup.coverage import cut_short, no_slice_is_due
 from dicomnode.followup.folders import files_in
-from dicomnode.followup.outliner import Made, nodule_at, tumour_in
+from dicomnode.followup.outliner import Made, nodule_at, tumour_in, unprojected
 from dicomnode.imaging.grid import Floats, Grid
 from dicomnode.imaging.itk import point_of, volume_of_image
 from dicomnode.imaging.volume import Volume, covers
@@ -79,6 +79,8 @@ class Job:
             outcome.problems.append(
                 {"file": str(files[0]) if files else None, "reason": str(error)}
             )
+        except NotAssessedError as error:
+            outcome.problems.append({"file": None, "reason": f"Nothing was outlined: {error}."})
         except (UnpublishableError, OSError) as error:
             outcome.problems.append({"file": None, "reason": str(error)})
         return outcome
@@ -136,7 +138,7 @@ class Job:
         if stack.grid.step_mm <= 0:
             raise UnreadableError("The series has one slice, and does not say how thick it is.")
         by_nodule = header.modality == "CT" if self.by_nodule is None else self.by_nodule
-        self._outline_all(volume_of(stack), places, outcome, by_nodule=by_nodule)
+        self._outline_all(volume_of(unprojected(stack)), places, outcome, by_nodule=by_nodule)
         outcome.notes += _doubts(outcome.lesions, stack)
         if self.out and outcome.lesions:
             if is_image_file(self.out):
@@ -146,10 +148,11 @@ class Job:
             outcome.written = self.out
 
     def _likely(self, stacks: list[Stack], places: Sequence[Floats]) -> list[Stack]:
-        """Leave out PET, and then the scans that hold none of the places, if others remain."""
+        """Leave out PET, projections, and the scans that hold no place, if others remain."""
         if self.series:
             return stacks
         stacks = [each for each in stacks if each.slices[0].header.modality != "PT"] or stacks
+        stacks = [each for each in stacks if not each.slices[0].image.projection] or stacks
         if self.in_voxels:
             return stacks
         centres_mm = np.array([each.mean(axis=0) for each in places])

@@ -46,12 +46,12 @@ def judge_course(
     for index, visit in enumerate(visits):
         if index == 0:
             ledger.add(visit)
-            line = _Line(ledger, curves, 0, profile)
+            line = _Line(ledger, curves, 0, profile, visit.proposed)
         else:
             before = visits[index - 1]
             if index > 1 and treatment_day is not None and before.day <= treatment_day < visit.day:
                 ledger.forget_gone()
-                line = _Line(ledger, curves, index - 1, profile)
+                line = _Line(ledger, curves, index - 1, profile, before.proposed)
                 line.judge(index - 1, before)
             ledger.add(visit)
         verdicts.append(line.judge(index, visit))
@@ -78,7 +78,14 @@ class _Curves:
 class _Line:
     """The visits that share a baseline, which is the last visit in the ledger at the start."""
 
-    def __init__(self, ledger: Ledger, curves: _Curves, baseline: int, profile: Profile) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        curves: _Curves,
+        baseline: int,
+        profile: Profile,
+        proposed: Names | None,
+    ) -> None:
         self._ledger = ledger
         self._curves = curves
         self._baseline = baseline
@@ -89,7 +96,7 @@ class _Line:
         self._fragments: dict[str, int] = {}
         lesions = tuple(ledger.first_visits)
         targets, self._target_notes = (
-            choose_targets(ledger, lesions, baseline) if profile.recist else ((), ())
+            choose_targets(ledger, lesions, baseline, proposed) if profile.recist else ((), ())
         )
         self._recist = RecistReader(ledger, targets, baseline, profile) if profile.recist else None
         self._roles = {

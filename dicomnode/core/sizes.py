@@ -100,7 +100,8 @@ class VisitSizes:
     `merged_into` names, for each lesion that has no size of its own at this visit because it has
     grown together with another, the lesion whose size includes it. `non_target` and
     `new_lesions` are a person's input, or None. `why_not` has, for a lesion that was looked for
-    and not outlined, the reason as a clause.
+    and not outlined, the reason as a clause. `proposed` are the targets, should this visit be a
+    baseline, where it was reported with other sizes than these.
     """
 
     day: int
@@ -109,3 +110,4 @@ class VisitSizes:
     non_target: NonTargetStatus | None = None
     new_lesions: bool | None = None
     why_not: Mapping[str, str] = field(default_factory=dict)
+    proposed: tuple[str, ...] | None = None

@@ -17,10 +17,13 @@ _LEAST_NODE_MM = 15.0
 _NODES = "lymph nodes"
 
 
-def choose_targets(ledger: Ledger, lesions: Names, visit: int) -> tuple[Names, tuple[Note, ...]]:
+def choose_targets(
+    ledger: Ledger, lesions: Names, visit: int, earlier: Names | None = None
+) -> tuple[Names, tuple[Note, ...]]:
     """Return the targets among a baseline's lesions, and what is to be said about that choice.
 
-    Targets that someone chose stand, even against the rules. Otherwise the largest are proposed.
+    Targets that someone chose stand, even against the rules, and then those that were proposed
+    `earlier`. Otherwise the largest are proposed.
     """
     if chosen := tuple(name for name in lesions if ledger.facts(name).role is Role.TARGET):
         breaches = _breaches(ledger, chosen, visit)
@@ -28,6 +31,8 @@ def choose_targets(ledger: Ledger, lesions: Names, visit: int) -> tuple[Names, t
             Note(NoteCode.TARGETS, f"The targets are used as chosen, although {breach}.")
             for breach in breaches
         )
+    if earlier is not None:
+        return tuple(name for name in lesions if name in earlier), ()
     masses, _ = ledger.cover(tuple(n for n in lesions if ledger.facts(n).role is None), visit)
     organs, proposed = Counter[str](), list[Mass]()
     for mass in sorted(filter(_is_measurable, masses), key=_largest_first):

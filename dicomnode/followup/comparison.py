@@ -43,15 +43,16 @@ class Comparison:
         self._course, self._corrections = course, course.record.corrections
         self._sightings = dict[int, dict[Track, Sighting]]()
         for index, attendance in enumerate(course.attendances[: last + 1]):
-            seen = {t: s for t in course.facts if (s := course.outlines.sighting(t, index, own))}
+            seen = course.outlines.sightings(index, own)
             if seen or index == last or not attendance.is_unoutlined:
                 self._sightings[index] = seen
         self._indices = list(self._sightings)
+        self._facts = {course.names[track]: each for track, each in course.facts.items()}
 
     def visits(self) -> dict[int, Visit]:
         """Return the visits by their places in the course."""
         course, visits = self._course, dict[int, Visit]()
-        sizes = [self._sizes_at(index) for index in self._indices]
+        sizes = [self._with_targets_kept(index) for index in self._indices]
         dates = tuple(course.attendances[index].date for index in self._indices)
         previous = None
         for index, sized, verdict in zip(self._indices, sizes, self._verdicts(sizes), strict=True):
@@ -61,6 +62,7 @@ class Comparison:
                 *self._corrected(index),
                 *verdict.notes,
                 *course.outlines.notes(index, course.names),
+                *course.outlines.passed_over(index, self._sightings),
                 *self._remarks(seen, index, verdict),
                 *attendance.outlined.notes,
             )
@@ -81,8 +83,7 @@ class Comparison:
 
     def _verdicts(self, sizes: list[VisitSizes]) -> list[VisitVerdict]:
         """Judge each visit under the last line of treatment that began before it."""
-        profile, names = self._course.record.profile, self._course.names
-        facts = {names[track]: each for track, each in self._course.facts.items()}
+        profile, facts = self._course.record.profile, self._facts
         verdicts = judge_course(sizes, profile, facts)
         for day in sorted(said.date.toordinal() for said, _ in self._corrections.of(Treatment)):
             first = sum(each.day <= day for each in sizes)
@@ -96,21 +97,35 @@ class Comparison:
             )
         attendance = self._course.attendances[index]
         for _, why in self._corrections.about(Baseline, attendance.studies):
-            yield why.note("chose this visit as the baseline")
+            if not attendance.is_unoutlined:
+                yield why.note("chose this visit as the baseline")
         for _, why in list(self._corrections.about(NonTarget, attendance.studies))[-1:]:
             yield why.note("entered the state of non-target disease")
         for said, why in self._corrections.of(Treatment):
             if said.date < attendance.date:
                 yield why.note(f"entered a start of treatment, {said.date},")
 
-    def _sizes_at(self, index: int) -> VisitSizes:
+    def _with_targets_kept(self, index: int) -> VisitSizes:
+        """Targets are chosen once, on the outlines that a baseline was reported with."""
+        outlines, sizes = self._course.outlines, self._sizes_at(index, self._sightings[index])
+        if index and not any(self._corrections.of(Treatment)):
+            return sizes
+        reported = self._sizes_at(index, outlines.sightings(index, outlines.own_at(index)))
+        if reported == sizes:
+            return sizes
+        recist = judge_course([reported], self._course.record.profile, self._facts)[0].recist
+        return replace(sizes, proposed=recist.targets if recist else None)
+
+    def _sizes_at(self, index: int, sightings: Mapping[Track, Sighting]) -> VisitSizes:
         course, names = self._course, self._course.names
         sizes = {
             names[track]: sighting.size(doubtful=course.outlines.is_doubtful(track, index))
-            for track, sighting in self._sightings[index].items()
+            for track, sighting in sightings.items()
         }
         hosts = {names[track]: track.merged_into.get(index) for track in course.facts}
-        merged = {name: names[host] for name, host in hosts.items() if host in course.facts}
+        merged = {
+            name: names[host] for name, host in hosts.items() if host and host in course.facts
+        }
         attendance = course.attendances[index]
         why_not = {names[track]: why for track, why in course.outlines.refusals_at(index).items()}
         visit = VisitSizes(attendance.date.toordinal(), sizes, merged, why_not=why_not)

@@ -1,6 +1,7 @@
 """Whether the images at hand show all of an outline."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dicomnode.imaging.grid import GAP_FACTOR, Floats
 from dicomnode.imaging.placing import corner_on_grid
@@ -54,9 +55,20 @@ def no_slice_is_due(shown: Region, source: Source) -> bool:
 
 def lacks_a_neighbour(shown: Region, source: Source) -> bool:
     """Tell whether the series' numbering and positions both skip a slice at a lesion's end."""
-    steps, strides = _steps_around(shown, source.stack)
-    skipped = (strides > 1) & (steps > 1.5)
+    skipped = _skips(shown, source.stack)
     return bool(skipped[:1].any() or skipped[-1:].any())
+
+
+def partly_unseen(region: Region, stack: Stack) -> str | None:
+    """Say why the images alone do not show all of a lesion, if they do not."""
+    if why := cut_short(region, region, Source(stack, by_uid=True, missing=0)):
+        return why
+    return "lies where slices are missing" if _skips(region, stack).any() else None
+
+
+def _skips(shown: Region, stack: Stack) -> NDArray[np.bool_]:
+    steps, strides = _steps_around(shown, stack)
+    return (strides > 1) & (steps > 1.5)
 
 
 def _steps_around(shown: Region, stack: Stack) -> tuple[Floats, Floats]:

@@ -129,8 +129,10 @@ class Linker:
         host = track.host
         while host and host.host:
             host = host.host
-        if host and host in step.linked:
-            track.merged_into[index] = host
+        if host:
+            track.hosts[index] = host
+            if host in step.linked:
+                track.merged_into[index] = host
         place = track.expected.get(index) or (host and step.place_of(host))
         track.expected[index] = place = place or Place(last_scan, track.spot.position_mm)
         if track in step.in_view and place.scan not in step.unoutlined:

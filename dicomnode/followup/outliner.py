@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dicomnode.core.sizes import Method
+from dicomnode.followup.coverage import partly_unseen
 from dicomnode.followup.memo import Memo, remembered
 from dicomnode.followup.scan import Scan
 from dicomnode.imaging.diameters import measure
@@ -112,7 +113,9 @@ class Outliner:
     ) -> Made | Refusal:
         def attempt() -> Made | Refusal:
             try:
-                return work(self._volume(scan))
+                made = work(self._volume(scan))
+                why = partly_unseen(made.region, self._stack_of(scan))
+                return Refusal(f"it {why}") if why else made
             except NotAssessedError as error:
                 return Refusal(str(error))
             except UnreadableError as error:
@@ -123,7 +126,14 @@ class Outliner:
     def _open(self, scan: Scan) -> Volume:
         from dicomnode.read.pixels import volume_of
 
-        return volume_of(self._stack_of(scan))
+        return volume_of(unprojected(self._stack_of(scan)))
+
+
+def unprojected(stack: Stack) -> Stack:
+    """Refuse a maximum or minimum intensity projection."""
+    if stack.slices[0].image.projection:
+        raise NotAssessedError("the images are a projection (MIP), which distorts sizes")
+    return stack
 
 
 def _corners_mm(regions: Sequence[Region]) -> Floats:

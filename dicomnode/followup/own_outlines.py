@@ -43,14 +43,28 @@ class OwnOutlines:
         self._remade: dict[Sighting, Sighting | Refusal] = {}
         self._doubtful: set[tuple[Track, int]] = set()
         self._outcomes = [self._outline_visit(index) for index in range(len(attendances))]
+        self._own = list(self._own_by_visit())
 
     def own_at(self, index: int) -> frozenset[Track]:
-        """Return the lesions whose outline at a visit is the node's."""
-        outcomes = self._outcomes[index].items()
-        return frozenset(track for track, each in outcomes if isinstance(each, Sighting))
+        """Return the lesions that a visit compares by the node's outlines."""
+        return self._own[index]
 
-    def sighting(self, track: Track, index: int, own: Collection[Track]) -> Sighting | None:
-        """Return a lesion's outline at a visit, for a comparison of these `own` lesions."""
+    def sightings(self, index: int, own: Collection[Track]) -> dict[Track, Sighting]:
+        """Return a visit's outlines, for a comparison of these `own` lesions."""
+        return {t: s for t in self._tracks if (s := self._sighting(t, index, own))}
+
+    def _own_by_visit(self) -> Iterator[frozenset[Track]]:
+        """A lesion that cannot be carried further keeps its past, and so the sum its nadir."""
+        so_far = set[Track]()
+        for index, outcomes in enumerate(self._outcomes):
+            own = set(_outlined(outcomes))
+            if self._attendances[index].unoutlined:
+                drawn = {t for t in so_far if (s := t.sightings.get(index)) and s.outline.regions}
+                own |= so_far - drawn
+            so_far |= own
+            yield frozenset(own)
+
+    def _sighting(self, track: Track, index: int, own: Collection[Track]) -> Sighting | None:
         received = track.sightings.get(index)
         if track not in own:
             return received
@@ -79,13 +93,28 @@ class OwnOutlines:
                 remark = f"{names[track]} has the volume of its received outline, as partial-volume"
                 yield Note(NoteCode.OWN_OUTLINE, f"{remark} volumetry failed: {outcome.reason}.")
 
+    def passed_over(self, index: int, compared: Collection[int]) -> Iterator[Note]:
+        """Name the earlier visits that were reported with volumes, and that a visit leaves out."""
+        sums = [
+            f"{self._attendances[visit].date} ({wording.volume(sum(volumes_mm3))} in all)"
+            for visit, outcomes in enumerate(self._outcomes[:index])
+            if visit not in compared
+            if (volumes_mm3 := [s.size().volume_mm3 or 0 for s in _outlined(outcomes).values()])
+        ]
+        if sums:
+            yield Note(
+                NoteCode.PROPAGATED,
+                f"Not compared with {wording.names(sums)}, where only the node outlined the "
+                "lesions. Growth since then may be missed until outlines are received for it.",
+            )
+
     def _compared_with(self, track: Track, index: int, name: str) -> Iterator[Note]:
         pairs = [
             f"{wording.volume(made.outline.measures.volume_mm3)} on {received.scan.date} "
             f"(reported as {wording.volume(received.outline.measures.volume_mm3)})"
             for visit, received in track.sightings.items()
             if visit < index and track not in self._outcomes[visit]
-            if (made := self.sighting(track, visit, [track])) and made is not received
+            if (made := self._sighting(track, visit, [track])) and made is not received
         ]
         if pairs:
             remark = f"For this comparison only, the node's method measured {name} at"
@@ -103,7 +132,7 @@ class OwnOutlines:
                 outcomes[track] = self._carry(track, index)
         if unoutlined:
             outlined = {track: track.sightings.get(index) for track in self._tracks} | outcomes
-            found = {track: s for track, s in outlined.items() if isinstance(s, Sighting)}
+            found = _outlined(outlined)
             for pair in combinations(found, 2):
                 if _share_voxels(*(found[track] for track in pair)):
                     shared = Refusal("it cannot be told apart from a neighbouring lesion")
@@ -130,9 +159,9 @@ class OwnOutlines:
         return None
 
     def _carry(self, track: Track, index: int) -> Sighting | Refusal:
-        last = max(visit for visit in (*track.sightings, *track.merged_into) if visit < index)
-        if last in track.merged_into or any(t.merged_into.get(last) is track for t in self._tracks):
+        if index in track.hosts or any(each.hosts.get(index) is track for each in self._tracks):
             return Refusal("it has merged with another lesion")
+        last = max(visit for visit in track.sightings if visit < index)
         received, place = track.sightings[last], track.expected[index]
         if not received.outline.regions:
             return Refusal("it was gone, and the node does not look for a return")
@@ -143,15 +172,21 @@ class OwnOutlines:
             unsuited = f"the node's method does not suit it (on {received.scan.date}, "
             return Refusal(f"{unsuited}{earlier.reason})")
         assert earlier.outline.made
-        made = _unlike(received.scan, place.scan, earlier.outline.made) or self._outliner.carried(
-            place.scan, place.position_mm, earlier.outline.made
-        )
+        if unlike := _unlike(received.scan, place.scan, earlier.outline.made):
+            return unlike
+        made = self._outliner.carried(place.scan, place.position_mm, earlier.outline.made)
+        is_registered = self._matcher.same_anatomy(received.scan, place.scan)
         if isinstance(made, Refusal):
-            return made
-        if not self._matcher.same_anatomy(received.scan, place.scan):
+            unsure = Refusal(f"{made.reason}, and the scans could not be aligned for sure")
+            return made if is_registered else unsure
+        if not is_registered:
             self._doubtful.add((track, index))
         outline = Outline.of(made, Algorithm.AUTOMATIC)
         return Sighting(received.description, (), place.scan, outline)
+
+
+def _outlined(outcomes: Mapping[Track, Sighting | Refusal | None]) -> dict[Track, Sighting]:
+    return {track: each for track, each in outcomes.items() if isinstance(each, Sighting)}
 
 
 def _is_expected_on(scans: Collection[Scan], track: Track, index: int) -> bool:
@@ -173,6 +208,8 @@ def _unlike(earlier: Scan, later: Scan, made: Made) -> Refusal | None:
             return Refusal(f"this study has no series in the sequence of {earlier.date}")
         if then.contrast != "none" and now.contrast == "none":
             return Refusal(f"this study has no series with contrast, as on {earlier.date}")
+    elif earlier.plane != later.plane:
+        return Refusal(f"this study has no series in the plane of {earlier.date}")
     before_mm, after_mm = then.thickness_mm or 0, now.thickness_mm or 0
     if after_mm > max(1.5 * before_mm, made.measures.effective_diameter_mm / 3) and before_mm:
         return Refusal(f"slices of {after_mm:.3g} mm are too thick to compare with {before_mm:.3g}")

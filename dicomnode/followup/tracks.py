@@ -25,7 +25,8 @@ class Track:
 
     `anchor` is the last scan that showed its place, and `spot` the lesion in that scan's space.
     `expected` has its place wherever it has no outline. `host` is the lesion that it is now part
-    of. `corrected` tells what people did to it, in words with a `{}` for its name.
+    of, and `hosts` has that for each visit, outlined or not.
+    `corrected` tells what people did to it, in words with a `{}` for its name.
     `overruled` has the visits at which an empty segment and an outline disagreed, with the loser.
     `tracked_fragments` counts the segments with a tracking UID that it was last made of.
     """
@@ -40,6 +41,7 @@ class Track:
     doubtful: set[int] = field(default_factory=set)
     out_of_view: set[int] = field(default_factory=set)
     host: "Track | None" = None
+    hosts: dict[int, "Track"] = field(default_factory=dict)
     overruled: dict[int, Sighting] = field(default_factory=dict)
     tracked_fragments: int = 0
     corrected: list[tuple[int, Correction, str]] = field(default_factory=list)

@@ -12,6 +12,7 @@ from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.memo import Memo, remembered
 from dicomnode.followup.scan import Scan
+from dicomnode.imaging.correspondence import Spot
 from dicomnode.read.marks import is_marking
 
 _LEAST_SLICES = 3
@@ -48,6 +49,7 @@ def scans_in(study: Imaged, catalogue: Catalogue, memo: Memo) -> list[MeasuredOb
             )
             for scan, stack in catalogue.scans_in(study.uid)
             if scan.slices >= _LEAST_SLICES and scan.patient.id == study.patient_id
+            if not stack.slices[0].image.projection
         ]
 
     return remembered(memo, study, look)
@@ -67,7 +69,7 @@ def followers(
             continue
         scans = [scan for scan in offered if scan.study.uid == study_uid]
         last = [scan for scan in earlier if (earlier[-1].date - scan.date).days <= VISIT_DAYS]
-        chosen = (_most_like(reference, scans, marked, matcher) for reference in last)
+        chosen = (_most_like(each, _spots(course, each), scans, marked, matcher) for each in last)
         yield from (offered[scan] for scan in dict.fromkeys(chosen) if scan)
 
 
@@ -77,19 +79,34 @@ def _is_received(measured: MeasuredObject) -> bool:
     return not is_mark and bool(measured.findings or measured.failure)
 
 
+def _spots(course: Sequence[MeasuredObject], scan: Scan) -> list[Spot]:
+    sizes = (f.measures for each in course if each.scan == scan for f in each.findings)
+    return [Spot(each.centroid_mm, each.volume_mm3) for each in sizes if each.centroid_mm]
+
+
 def _most_like(
-    earlier: Scan, scans: list[Scan], marked: set[tuple[str, int]], matcher: Matcher
+    earlier: Scan,
+    lesions: list[Spot],
+    scans: list[Scan],
+    marked: set[tuple[str, int]],
+    matcher: Matcher,
 ) -> Scan | None:
+    """A scan that shows more of the lesions comes before one that is more alike."""
     alike = [s for s in scans if s.modality == earlier.modality and not far_apart(earlier, s)]
     alike.sort(key=partial(_unlikeness, earlier))
     alike.sort(key=lambda scan: scan.key not in marked)
-    unsure = None
+    unsure, shown = None, dict[Scan, int]()
     for scan in alike[:_MOST_TRIED]:
         if same := matcher.same_anatomy(earlier, scan):
             # Registration does better on some sequences, which is no reason to prefer them.
-            return unsure if unsure and _lies_with(unsure, scan) else scan
+            chosen = unsure if unsure and _lies_with(unsure, scan) else scan
+            if len(alike) == 1 or chosen.key in marked:
+                return chosen
+            shown[chosen] = sum(matcher.match(earlier, scan, lesions, [], []).in_view)
+            if shown[chosen] == len(lesions):
+                break
         unsure = unsure or (scan if same is None else None)
-    return unsure
+    return max(shown, key=shown.__getitem__, default=unsure)
 
 
 def _lies_with(one: Scan, other: Scan) -> bool:

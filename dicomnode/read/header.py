@@ -62,6 +62,7 @@ class Image:
     body_part: str = ""
     position: str = ""
     acquisition: Acquisition = Acquisition()
+    projection: bool = False
 
 
 @dataclass(frozen=True, slots=True)

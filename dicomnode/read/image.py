@@ -7,7 +7,7 @@ from dicomnode.read.errors import UnreadableError, attribute_name
 from dicomnode.read.file import DicomFile
 from dicomnode.read.frames import FrameAttributes, frame_shape, frames_of
 from dicomnode.read.header import Acquisition, Frame, Image
-from dicomnode.read.phase import phase_of
+from dicomnode.read.phase import is_projection, phase_of
 
 
 def read_image(file: DicomFile) -> Image:
@@ -42,6 +42,7 @@ def read_image(file: DicomFile) -> Image:
             phase_of(first).contrast.value,
             _sequence(dataset),
         ),
+        projection=is_projection(dataset),
     )
 
 

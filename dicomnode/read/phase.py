@@ -40,6 +40,7 @@ _WORDS = {
 }
 # Made from other images, so their values are not those of a phase, whichever they are named for.
 _COMPUTED = re.compile(r"\b(sub|subtract\w*|mip|minip|vnc|vue|virtual|iodine map)\b")
+_PROJECTED = re.compile(r"\b(mips?|minips?|max ip|min ip)\b")
 _CODED = {
     "PRE_CONTRAST": Contrast.NONE,
     "ARTERIAL": Contrast.ARTERIAL,
@@ -105,6 +106,12 @@ def phase_of(frame: FrameAttributes) -> Phase:
     if phase.named or has_agent:
         return replace(phase, contrast=Contrast.GIVEN)
     return replace(phase, contrast=Contrast.NONE, presumed=True)
+
+
+def is_projection(image: Dataset) -> bool:
+    """Tell whether an image is a maximum or minimum intensity projection, which changes sizes."""
+    words = (_plain(_hint(image, keyword)) for keyword in ("ImageType", "SeriesDescription"))
+    return any(map(_PROJECTED.search, words))
 
 
 def phases_of(series: Sequence[Stack]) -> list[Phase]:

@@ -16,7 +16,8 @@ from dicomnode.followup.patients import assess_patient
 from dicomnode.followup.people import by_patient
 from dicomnode.followup.record import Record
 from dicomnode.followup.reports import reports_of
-from tests.followup.cases import UIDS, ball, mm3, notes, statuses, visit_of, volumes
+from dicomnode.followup.unoutlined import scans_in, unoutlined_studies
+from tests.followup.cases import UIDS, ball, mm3, notes, scan, statuses, visit_of, volumes
 from tests.synthetic import write
 
 
@@ -33,6 +34,8 @@ class Chart:
         contents = read_paths([write(folder, *visits)])
         objects = [measure_object(header, contents.catalogue) for header in contents.outlines]
         stack_of = contents.catalogue.stack_of
+        for study in unoutlined_studies(objects, contents.catalogue):
+            objects += scans_in(study, contents.catalogue, {})
         return cls(objects, Matcher(stack_of), Outliner(stack_of, {}))
 
     def assessments(self, *statements):
@@ -52,6 +55,12 @@ class Chart:
 
     def study(self, visit):
         return sorted(self.objects, key=lambda each: each.study.date)[visit].study.uid
+
+
+def test_lesions_that_a_person_merges_on_a_scan_without_outlines_are_not_carried_apart(tmp_path):
+    chart = Chart.of(tmp_path, visit_of(0, ball("A", 6), ball("B", 12)), scan(1))
+    _, later = chart.visits(say.Merge(chart.study(1), chart.key(0, "A"), chart.key(0, "B")))
+    assert notes(later, "not-assessed").count("it has merged with another lesion") == 2
 
 
 def test_a_relink_undoes_swapped_uids_at_this_visit_and_the_next(tmp_path):

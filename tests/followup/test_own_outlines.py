@@ -49,7 +49,40 @@ def test_carried_outlines_change_no_verdict_on_received_ones(tmp_path):
     _, carried, final = visits(tmp_path, *record)
     _, alone = visits(tmp_path, *record, propagate=False)
     assert carried.verdict.total.category == "PR"
-    assert (final.verdict, final.dates, final.notes) == (alone.verdict, alone.dates, alone.notes)
+    assert (final.verdict, final.dates) == (alone.verdict, alone.dates)
+    assert "Not compared with 2026-04-06" in notes(final, "propagated")
+
+
+def test_targets_nadir_and_best_response_last_when_a_lesion_can_no_longer_be_carried(tmp_path):
+    first = chest(0, {"Upper": 8, "Lower": 4.3})
+    drawn = outlines(first, {"Upper": 8, "Lower": 5.5})
+    shrunk, regrown = chest(1, {"Upper": 5, "Lower": 4.3}), chest(2, {"Upper": 8})
+    course = visits(tmp_path, first, drawn, shrunk, regrown)
+    assert {each.verdict.recist.targets for each in course} == {("Upper", "Lower")}
+    assert [each.verdict.total.category for each in course] == [None, "PR", "PD"]
+    assert course[2].verdict.best.response == "PR"
+
+
+@pytest.mark.parametrize(
+    ("lost", "reason"), [(range(75, 90), "edge of the scan"), ([73], "slices are missing")]
+)
+def test_a_nodule_that_the_new_scan_does_not_show_whole_gets_no_number(tmp_path, lost, reason):
+    images = [each for n, each in enumerate(chest(1, {"Upper": 7}).images) if n not in lost]
+    _, later = visits(tmp_path, outlined(0, {"Upper": 7}), images)
+    assert volumes(later) == {"Upper": None}
+    assert reason in notes(later, "not-assessed")
+
+
+def test_a_projection_and_a_series_that_misses_the_lesion_give_way_to_another_kernel(tmp_path):
+    first = outlined(0, {"Upper": 6}, ConvolutionKernel="B30")
+    sharp = chest(1, {"Upper": 6}, ConvolutionKernel="B70")
+    alike = {"ConvolutionKernel": "B30", "like": sharp}
+    slab = chest(1, {"Upper": 8}, ImageType=["DERIVED", "SECONDARY", "MIP"], **alike)
+    _, later = visits(tmp_path, first, sharp, slab, chest(1, {}, **alike).images[:50])
+    assert [scan.series_uid for scan in later.scans] == [sharp.images[0].SeriesInstanceUID]
+    point = marks.mark_sr(slab, [marks.point(marks.voxel(slab, place(1, "Upper")))])
+    (marked,) = assessments(tmp_path, slab, point)
+    assert "projection" in marked.failures[0].reason
 
 
 def test_the_series_most_like_the_earlier_one_is_chosen_and_other_studies_are_left_alone(tmp_path):
