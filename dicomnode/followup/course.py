@@ -72,7 +72,7 @@ def _visits(course: Linked) -> Iterator[Visit]:
     A visit at which none could be outlined is a case of its own, as no other is judged by it.
     """
     cases = [
-        (own, index if each.is_unoutlined and not own else None)
+        (own, index if each.is_unoutlined and not course.outlines.sightings(index, own) else None)
         for index, each in enumerate(course.attendances)
         for own in [course.outlines.own_at(index)]
     ]

@@ -57,10 +57,10 @@ def test_targets_nadir_and_best_response_last_when_a_lesion_can_no_longer_be_car
     first = chest(0, {"Upper": 8, "Lower": 4.3})
     drawn = outlines(first, {"Upper": 8, "Lower": 5.5})
     shrunk, regrown = chest(1, {"Upper": 5, "Lower": 4.3}), chest(2, {"Upper": 8})
-    course = visits(tmp_path, first, drawn, shrunk, regrown)
+    course = visits(tmp_path, first, drawn, shrunk, synthetic.series(StudyDate="20260601"), regrown)
     assert {each.verdict.recist.targets for each in course} == {("Upper", "Lower")}
-    assert [each.verdict.total.category for each in course] == [None, "PR", "PD"]
-    assert course[2].verdict.best.response == "PR"
+    assert [each.verdict.total.category for each in course] == [None, "PR", "NE", "PD"]
+    assert {each.verdict.best.response for each in course[1:]} == {"PR"}
 
 
 @pytest.mark.parametrize(
