@@ -1,28 +1,34 @@
 """Have pydicom encode what repeats only once.
 
-Most of a report or a SEG is the same few code sequences over and over. pydicom copies a raw
-element as it is, provided that every dataset above it is marked as being in the file's encoding.
+Most of a report or a SEG is the same few elements over and over. pydicom encodes each, and the
+bytes are strung together into sequences, which it copies into the file as they are.
 """
 
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from io import BytesIO
 from typing import Any
 
 from highdicom.sr import CodedConcept
 from pydicom import DataElement, Dataset, dcmwrite
-from pydicom.charset import convert_encodings, default_encoding
+from pydicom.charset import convert_encodings
+from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
+from pydicom.encaps import itemize_fragment
 from pydicom.filebase import DicomBytesIO
-from pydicom.filereader import data_element_generator
 from pydicom.filewriter import write_data_element
+from pydicom.tag import BaseTag, Tag
 from pydicom.uid import ExplicitVRLittleEndian
 
 from sr_templates.codes import Code
 
 UTF_8 = "ISO_IR 192"
+_REMEMBERED_BYTES = 512
+
+Element = DataElement | RawDataElement
 
 
-def dataset(*elements: DataElement | RawDataElement, **attributes: Any) -> Dataset:
+def dataset(*elements: Element, **attributes: Any) -> Dataset:
     """Return a dataset of these elements, and of these attributes by keyword."""
     made = Dataset({element.tag: element for element in elements})
     for keyword, value in attributes.items():
@@ -30,17 +36,18 @@ def dataset(*elements: DataElement | RawDataElement, **attributes: Any) -> Datas
     return made
 
 
-def encoded_sequence(keyword: str, *items: Dataset) -> RawDataElement:
+def encoded_item(*elements: Element, **attributes: str | int | tuple[str | int, ...]) -> bytes:
+    """Return an item for `encoded_sequence`, at a fraction of the cost of a dataset."""
+    encoded = {int(element.tag): _encoded(element) for element in elements}
+    for keyword, value in attributes.items():
+        tag, vr = _entry(keyword)
+        encoded[tag] = _encoded_value(tag, vr, value)
+    return itemize_fragment(b"".join(encoded[tag] for tag in sorted(encoded)))
+
+
+def encoded_sequence(keyword: str, *items: Dataset | bytes) -> RawDataElement:
     """Return a sequence that costs little to write, however often it is used."""
-    for item in items:
-        _mark(item)
-    buffer = DicomBytesIO()
-    buffer.is_implicit_VR, buffer.is_little_endian = False, True
-    write_data_element(buffer, DataElement(keyword, "SQ", items), UTF_8)
-    buffer.seek(0)
-    element = next(data_element_generator(buffer, False, True))  # type: ignore[arg-type]
-    assert isinstance(element, RawDataElement)
-    return element
+    return _sequence(_entry(keyword)[0], items)
 
 
 @lru_cache(maxsize=1024)
@@ -60,16 +67,46 @@ def to_bytes(instance: Dataset) -> bytes:
     instance.SpecificCharacterSet = UTF_8
     instance.ensure_file_meta()
     instance.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    _mark(instance)
+    for element in list(instance.values()):
+        if isinstance(element, DataElement) and element.VR == "SQ":
+            instance[element.tag] = _sequence(element.tag, element.value)
     instance.set_original_encoding(False, True, convert_encodings(UTF_8))
     file = BytesIO()
     dcmwrite(file, instance, enforce_file_format=True)
     return file.getvalue()
 
 
-def _mark(item: Dataset) -> None:
-    item.set_original_encoding(False, True, default_encoding)
-    for element in item.values():
-        if element.VR == "SQ" and isinstance(element, DataElement):
-            for child in element.value:
-                _mark(child)
+@cache
+def _entry(keyword: str) -> tuple[int, str]:
+    return int(Tag(keyword)), dictionary_VR(keyword)
+
+
+def _sequence(tag: int, items: Iterable[Dataset | bytes]) -> RawDataElement:
+    value = b"".join(i if isinstance(i, bytes) else encoded_item(*i.values()) for i in items)
+    return RawDataElement(BaseTag(tag), "SQ", len(value), value, 0, False, True)
+
+
+def _encoded(element: Element) -> bytes:
+    if isinstance(element, RawDataElement):
+        return (_written_once if element.length <= _REMEMBERED_BYTES else _written)(element)
+    if element.VR == "SQ":
+        return _encoded(_sequence(element.tag, element.value))
+    # Numbers that are equal may be spelt differently, so only text is remembered.
+    if isinstance(element.value, str) and len(element.value) <= _REMEMBERED_BYTES:
+        return _encoded_value(int(element.tag), element.VR, element.value)
+    return _written(element)
+
+
+@lru_cache(maxsize=4096)
+def _encoded_value(tag: int, vr: str, value: str | int | tuple[str | int, ...]) -> bytes:
+    return _written(DataElement(tag, vr, list(value) if isinstance(value, tuple) else value))
+
+
+def _written(element: Element) -> bytes:
+    buffer = DicomBytesIO()
+    buffer.is_implicit_VR, buffer.is_little_endian = False, True
+    write_data_element(buffer, element, UTF_8)
+    return buffer.getvalue()
+
+
+_written_once = lru_cache(maxsize=4096)(_written)

@@ -25,7 +25,7 @@ from dicomnode.results.identity import Identity
 from dicomnode.results.instance import UNVERIFIED, instance_references, new_instance
 from dicomnode.results.segments import Segment
 from sr_templates.codes import Code
-from sr_templates.encoding import code_sequence, dataset, encoded_sequence, to_bytes
+from sr_templates.encoding import code_sequence, dataset, encoded_item, encoded_sequence, to_bytes
 
 _FIRST_SERIES_NUMBER = 9100
 _MOST_PIXEL_BYTES = 2**32 - 2
@@ -93,7 +93,8 @@ def write_seg(
     seg.add_new("PixelData", "OB", _pixel_data(frames, grid, bits))
     seg.update(_dimensions(derive_uid("dimensions", issued.uid)))
     seg.SharedFunctionalGroupsSequence = [_shared_groups(grid)]
-    seg.PerFrameFunctionalGroupsSequence = _per_frame_groups(frames, indices, stack)
+    groups = _per_frame_groups(frames, indices, stack)
+    seg.update(dataset(encoded_sequence("PerFrameFunctionalGroupsSequence", *groups)))
     if identity.requests:
         seg.RequestAttributesSequence = list(identity.requests)
     return to_bytes(seg)
@@ -189,20 +190,22 @@ def _shared_groups(grid: Grid) -> Dataset:
     )
 
 
-def _per_frame_groups(frames: _Frames, indices: Sequence[int], stack: Stack) -> list[Dataset]:
+def _per_frame_groups(frames: _Frames, indices: Sequence[int], stack: Stack) -> list[bytes]:
     ranks = {index: rank for rank, index in enumerate(indices, 1)}
     of_slice = {index: _slice_groups(stack, index) for index in indices}
     of_segment = {
         number: encoded_sequence(
-            "SegmentIdentificationSequence", dataset(ReferencedSegmentNumber=number)
+            "SegmentIdentificationSequence", encoded_item(ReferencedSegmentNumber=number)
         )
         for number in {number for number, _ in frames}
     }
     return [
-        dataset(
+        encoded_item(
             *of_slice[index],
             of_segment[number],
-            FrameContentSequence=[dataset(DimensionIndexValues=[number, ranks[index]])],
+            encoded_sequence(
+                "FrameContentSequence", encoded_item(DimensionIndexValues=(number, ranks[index]))
+            ),
         )
         for number, index in frames
     ]
@@ -210,18 +213,19 @@ def _per_frame_groups(frames: _Frames, indices: Sequence[int], stack: Stack) -> 
 
 def _slice_groups(stack: Stack, index: int) -> tuple[RawDataElement, RawDataElement]:
     image = stack.slices[index]
-    source = dataset(
+    frame = {} if image.frame_number is None else {"ReferencedFrameNumber": image.frame_number}
+    source = encoded_item(
         code_sequence("PurposeOfReferenceCodeSequence", _SOURCE_IMAGE),
         ReferencedSOPClassUID=image.header.sop_class_uid,
         ReferencedSOPInstanceUID=image.header.uid,
         SpatialLocationsPreserved="YES",
+        **frame,
     )
-    if image.frame_number is not None:
-        source.ReferencedFrameNumber = image.frame_number
-    derivation = dataset(
-        code_sequence("DerivationCodeSequence", _SEGMENTATION), SourceImageSequence=[source]
+    derivation = encoded_item(
+        code_sequence("DerivationCodeSequence", _SEGMENTATION),
+        encoded_sequence("SourceImageSequence", source),
     )
-    position = dataset(ImagePositionPatient=_decimals(stack.grid.origins_mm[index]))
+    position = encoded_item(ImagePositionPatient=tuple(_decimals(stack.grid.origins_mm[index])))
     return (
         encoded_sequence("DerivationImageSequence", derivation),
         encoded_sequence("PlanePositionSequence", position),
