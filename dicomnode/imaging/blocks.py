@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,14 @@ class Blocks:
     warp: Warp
     lesions: tuple[Sequence[Shape], Sequence[Shape]]
 
+    @cached_property
+    def _balls(self) -> list[Floats]:
+        """For each scan, the centre and the reach (n, 4) of its lesions."""
+        return [
+            np.reshape([(*each.centre_mm, each.reach_mm) for each in lesions], (-1, 4))
+            for lesions in self.lesions
+        ]
+
     def correction_mm(self, point_mm: Floats, radius_mm: float) -> Floats | None:
         """Return what to add to the warp at a point of the earlier scan, or None if unsure.
 
@@ -40,8 +49,10 @@ class Blocks:
         points_mm = box.points_mm()
         earlier = self.images[0].at(points_mm).reshape(box.shape)
         later = self.images[1].at(self.warp.forward(points_mm)).reshape(box.shape)
-        for tones, lesions in zip((earlier, later), self.lesions, strict=True):
-            tones[_occupied(box, lesions)] = np.nan
+        middle_mm = box.corners_mm.mean(axis=0)
+        for tones, lesions, balls in zip((earlier, later), self.lesions, self._balls, strict=True):
+            near = abs(balls[:, :3] - middle_mm).max(axis=1) < balls[:, 3] + spacing_mm * _SIZE / 2
+            tones[_occupied(box, [lesions[i] for i in np.flatnonzero(near).tolist()])] = np.nan
         forth, back = _best_shift(earlier, later), _best_shift(later, earlier)
         if forth is None or back is None or np.linalg.norm(forth + back) > 1:
             return None
@@ -52,11 +63,9 @@ class Blocks:
 def _occupied(box: Box, lesions: Sequence[Shape]) -> NDArray[np.bool_]:
     """Mark the voxels in and next to lesions."""
     marked = np.zeros(box.shape, bool)
-    centre_mm = box.corners_mm.mean(axis=0)
-    for lesion in lesions:
-        if abs(lesion.centre_mm - centre_mm).max() < lesion.reach_mm + box.spacing_mm * _SIZE / 2:
-            at = np.rint(box.indices(lesion.points_mm)).astype(int)
-            marked[tuple(at[:, ((at >= 0) & (at < _SIZE)).all(axis=0)])] = True
+    points_mm = np.concatenate([np.zeros((0, 3)), *(lesion.points_mm for lesion in lesions)])
+    at = np.rint(box.indices(points_mm)).astype(int)
+    marked[tuple(at[:, ((at >= 0) & (at < _SIZE)).all(axis=0)])] = True
     for axis in range(3):
         view = marked.swapaxes(0, axis)
         view[1:] |= view[:-1]
@@ -66,9 +75,9 @@ def _occupied(box: Box, lesions: Sequence[Shape]) -> NDArray[np.bool_]:
 
 def _best_shift(source: Values, target: Values) -> Floats | None:
     """Return by how many voxels the middle of `source` is moved in `target`, if that is clear."""
-    found = correlate(source[(slice(_REACH, -_REACH),) * 3], target, target.shape)
-    within = (slice(2 * _REACH + 1),) * 3
-    scores = np.where(found.first_share[within] > 0.3, found.values[within], 0).astype(float)
+    middle = source[(slice(_REACH, -_REACH),) * 3]
+    found = correlate(middle, target, target.shape, 2 * _REACH + 1)
+    scores = np.where(found.first_share > 0.3, found.values, 0).astype(float)
     # Of shifts that fit alike, as along an edge, the smallest is the likeliest.
     leaning = scores - 0.001 * (_SHIFTS**2).sum(axis=0)
     peak = np.array(np.unravel_index(leaning.argmax(), scores.shape))

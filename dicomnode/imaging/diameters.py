@@ -40,6 +40,12 @@ class _Island:
         own = self.inside | (self.pixels < self.full / 2)
         return np.where(own, self.pixels / np.float32(self.full), np.float32(0))
 
+    @cached_property
+    def solid(self) -> Floats:
+        """The same with its holes filled: they do not move the border, nor the estimate of it."""
+        holes = ndimage.binary_fill_holes(self.inside) & ~self.inside
+        return np.asarray(np.maximum(self.filled, holes))
+
 
 def measure(region: Region, in_plane: Region | None = None) -> Measures:
     """Measure a region. The axes come from `in_plane`, where the region has other planes."""
@@ -124,8 +130,7 @@ def _long_chord(island: _Island, ends_mm: Floats, spacing: Floats) -> tuple[Floa
     along = (ends_mm[1] - ends_mm[0]) / span_mm if span_mm else np.eye(2)[spacing.argmax()]
     pixel_mm = float(np.hypot(*(along * spacing)))
     depth_mm = np.clip(0.15 * span_mm, 1.5 * pixel_mm, 5 * pixel_mm)
-    # Holes do not move the border, so they must not move the estimate of it.
-    solid = np.maximum(island.filled, ndimage.binary_fill_holes(island.inside) & ~island.inside)
+    solid = island.solid
     rows, columns = (np.arange(n) * mm for n, mm in zip(solid.shape, spacing, strict=True))
     tips = []
     for end, outwards in zip(ends_mm, (-along, along), strict=True):

@@ -85,7 +85,9 @@ def _touching_blobs(region: Region) -> tuple[list[_Blob], _Groups]:
         for label, box in enumerate(ndimage.find_objects(labels), 1):
             corner = (box[0].start, box[1].start)
             origin = np.array(corner) @ lattice.steps_mm + section.patch.origin_mm
-            if patch := Patch.crop(pixels[box] * (labels[box] == label), origin, lattice):
+            if count == 1 and labels[box].shape == labels.shape:
+                blobs.append(_Blob(index, corner, section.patch))
+            elif patch := Patch.crop(pixels[box] * (labels[box] == label), origin, lattice):
                 blobs.append(_Blob(index, corner, patch))
         below = region.sections[index - 1]
         rise = np.subtract(section.patch.origin_mm, below.patch.origin_mm)

@@ -148,7 +148,7 @@ class Sketch:
     def slopes_at(self, points_mm: Floats) -> Floats:
         """Return the change of tone per mm along the patient's axes, at points (n, 3)."""
         box, indices = self.box, self.box.indices(points_mm)
-        along = np.array([interpolate(each.reshape(box.shape), indices) for each in self.slopes])
+        along = interpolate(self.slopes.reshape(3, *box.shape), indices)
         return np.asarray(along.T @ box.axes / box.spacing_mm)
 
     @cached_property

@@ -137,20 +137,21 @@ def covers(grid: Grid, points_mm: Floats) -> NDArray[np.bool_]:
 
 
 def interpolate(values: Values, indices: NDArray[np.floating]) -> Values:
-    """Interpolate an array (i, j, k) linearly at indices (3, n), which are held to its edges."""
-    sizes = np.array(values.shape)[:, None]
+    """Interpolate arrays (..., i, j, k) linearly at indices (3, n), held to their edges."""
+    shape = values.shape[-3:]
+    sizes = np.array(shape)[:, None]
     at = np.clip(indices.astype(np.float32), 0, (sizes - 1).astype(np.float32))
     low = np.minimum(np.floor(at), np.maximum(sizes - 2, 0).astype(np.float32))
-    strides = (values.shape[1] * values.shape[2], values.shape[2], 1)
-    whole, flat = low.astype(np.intp), values.ravel()
+    strides = (shape[1] * shape[2], shape[2], 1)
+    whole, flat = low.astype(np.intp), values.reshape(*values.shape[:-3], -1)
     first = whole[0] * strides[0] + whole[1] * strides[1] + whole[2]
     shares = at - low
 
     def along(axis: int, start: int) -> Values:
         if axis == 3:
-            return np.asarray(flat[start:].take(first))
+            return np.asarray(flat.take(first + start, axis=-1))
         near = along(axis + 1, start)
-        if values.shape[axis] > 1:
+        if shape[axis] > 1:
             near += (along(axis + 1, start + strides[axis]) - near) * shares[axis]
         return near
 

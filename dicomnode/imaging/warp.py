@@ -41,4 +41,4 @@ class Warp:
             return np.zeros_like(points_mm)
         indices = self.nodes.indices(points_mm)
         parts = self.bends_mm.T.astype(np.float32, order="C").reshape(3, *self.nodes.shape)
-        return np.array([interpolate(part, indices) for part in parts], float).T
+        return interpolate(parts, indices).astype(float).T
