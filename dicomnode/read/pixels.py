@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import uid
-from pydicom.encaps import get_frame
+from pydicom.encaps import generate_fragments, get_frame, parse_basic_offsets, parse_fragments
 
 from dicomnode.imaging.volume import Values, Volume
 from dicomnode.read.attributes import hint, items, numbers, whole_number
@@ -25,7 +25,10 @@ Stored = NDArray[np.integer]
 
 @dataclass(frozen=True, slots=True)
 class _Layout:
-    """Where a file's frames are and how they are stored. A deflated file is held `inflated`."""
+    """Where a file's frames are and how they are stored. A deflated file is held `inflated`.
+
+    `fragments` are the places of the frames of a compressed image that has no table of them.
+    """
 
     syntax: str
     shape: tuple[int, int]
@@ -36,6 +39,7 @@ class _Layout:
     rescales: tuple[tuple[float, float], ...]
     start: int
     encapsulated: bool
+    fragments: tuple[int, ...]
     inflated: BinaryIO | None
 
 
@@ -84,18 +88,29 @@ def _layout(path: Path) -> _Layout:
         bits_stored = int(hint(dataset, "BitsStored") or bits)
         if not 1 <= bits_stored <= bits:
             raise UnreadableError(f"{attribute_name('BitsStored')} must be from 1 to {bits}.")
+        shape, rescales = frame_shape(dataset), tuple(map(_rescale, frames_of(dataset)))
         return _Layout(
             syntax,
-            frame_shape(dataset),
+            shape,
             bits,
             bits_stored,
             hint(dataset, "PixelRepresentation") == 1,
             file.little_endian,
-            tuple(map(_rescale, frames_of(dataset))),
+            rescales,
             file.stream.tell(),
             length is None,
+            _fragments(file.stream, len(rescales)) if length is None else (),
             file.stream if isinstance(file.stream, BytesIO) else None,
         )
+
+
+def _fragments(stream: BinaryIO, frames: int) -> tuple[int, ...]:
+    """Where the file has no table of offsets, pydicom would walk all fragments for every frame."""
+    with decoding("PixelData"):
+        if frames == 1 or parse_basic_offsets(stream):
+            return ()
+        count, places = parse_fragments(stream)
+    return tuple(places) if count == frames else ()
 
 
 def _rescale(frame: FrameAttributes) -> tuple[float, float]:
@@ -116,7 +131,11 @@ def _native(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
 
 
 def _compressed(stream: BinaryIO, layout: _Layout, frame: int) -> Stored:
-    data = get_frame(stream, frame, number_of_frames=len(layout.rescales))
+    if layout.fragments:
+        stream.seek(layout.fragments[frame])
+        data = next(generate_fragments(stream))
+    else:
+        data = get_frame(stream, frame, number_of_frames=len(layout.rescales))
     if layout.syntax == uid.RLELossless:
         return decode_rle(data, layout.shape, layout.bits)
     return decode_jpeg(data, layout.syntax, layout.shape, 16, signed=layout.signed)
