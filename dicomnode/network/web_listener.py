@@ -70,7 +70,7 @@ class _Http:
         if self._protocol.they_are_waiting_for_100_continue:
             self._send(h11.InformationalResponse(status_code=100, headers=[]))
         while isinstance(event := self._next_event(), h11.Data):
-            yield bytes(event.data)
+            yield event.data
 
     def respond(self, status: int, media_type: str, text: str, *more: tuple[str, str]) -> None:
         content = text.encode()

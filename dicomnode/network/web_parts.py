@@ -50,15 +50,15 @@ def take_parts(
             pass
 
 
-def _pieces(body: Iterable[bytes], boundary: str) -> Iterator[bytes | None]:
+def _pieces(body: Iterable[bytes], boundary: str) -> Iterator[memoryview | None]:
     """Yield the content of the parts, with None after each."""
-    found: list[bytes | None] = []
+    found: list[memoryview | None] = []
     ends: list[None] = []
     try:
         parser = MultipartParser(
             boundary,
             {
-                "on_part_data": lambda data, start, end: found.append(data[start:end]),
+                "on_part_data": lambda data, start, end: found.append(memoryview(data)[start:end]),
                 "on_part_end": lambda: found.append(None),
                 "on_end": lambda: ends.append(None),
             },
@@ -74,22 +74,23 @@ def _pieces(body: Iterable[bytes], boundary: str) -> Iterator[bytes | None]:
 
 
 def _take(
-    intake: Intake, part: Iterator[bytes], calling_title: str
+    intake: Intake, part: Iterator[memoryview], calling_title: str
 ) -> tuple[Reference, StoreResponse]:
-    head = bytearray()
+    head, rest = b"", memoryview(b"")
     for chunk in part:
-        head += chunk
-        if len(head) >= _META_AT + _MAX_META_BYTES:
+        lacking = _META_AT + _MAX_META_BYTES - len(head)
+        head, rest = head + chunk[:lacking], chunk[lacking:]
+        if len(chunk) >= lacking:
             break
     length = int.from_bytes(head[_META_AT - 4 : _META_AT], "little")
     is_file = head.startswith(_META_START, _PREAMBLE_BYTES) and length <= _MAX_META_BYTES
-    meta = _read_meta(bytes(head[_META_AT : _META_AT + length])) if is_file else {}
+    meta = _read_meta(head[_META_AT : _META_AT + length]) if is_file else {}
     sop_class, sop_instance = meta.get(_SOP_CLASS, b""), meta.get(_SOP_INSTANCE, b"")
     reference = Reference(uid_text(sop_class), uid_text(sop_instance))
     if _TRANSFER_SYNTAX not in meta:
         return reference, StoreResponse(CANNOT_UNDERSTAND, "the part is not a DICOM file")
     return reference, intake.take(
-        chain([bytes(head[_META_AT + length :])], part),
+        chain([memoryview(head)[_META_AT + length :], rest], part),
         sop_class=sop_class,
         sop_instance=sop_instance,
         transfer_syntax=uid_text(meta[_TRANSFER_SYNTAX]),
