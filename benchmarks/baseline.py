@@ -1,18 +1,21 @@
 """The benchmarks' peer: follow-up as one would script it with pydicom, SimpleITK and highdicom.
 
-Each input folder holds one CT series and one SEG. Lesions are paired by tracking UID. The
-follow-up's seg.dcm, sr.dcm and results.json are written to OUT_DIR. It uses none of dicomnode.
+Each input folder holds one CT series and one SEG or RTSTRUCT. Lesions are paired by tracking UID,
+or else by name. The follow-up's seg.dcm, sr.dcm and results.json are written to OUT_DIR. It uses
+none of dicomnode.
 """
 
 import argparse
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from uuid import NAMESPACE_OID, uuid5
 
 import highdicom as hd
 import numpy as np
 import pydicom
 import SimpleITK as sitk
+from PIL import Image, ImageDraw
 from pydicom.sr.codedict import codes
 from scipy.spatial import ConvexHull, QhullError
 from scipy.spatial.distance import pdist
@@ -45,11 +48,16 @@ def read_visit(folder: Path) -> Visit:
     by_modality = {header.Modality: path for path, header in headers.items()}
     series_uid = headers[by_modality["CT"]].SeriesInstanceUID
     files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), series_uid)
-    ct = sitk.ReadImage(files)
+    ct = sitk.ReadImage(files if len(files) > 1 else files[0])
 
-    seg = hd.seg.segread(by_modality["SEG"])
-    segments = [seg.get_segment_description(number) for number in seg.segment_numbers]
-    label_image = labels_on(ct, seg)
+    if "SEG" in by_modality:
+        seg = hd.seg.segread(by_modality["SEG"])
+        segments = [seg.get_segment_description(number) for number in seg.segment_numbers]
+        label_image = labels_on(ct, seg)
+    else:
+        structures = headers[by_modality["RTSTRUCT"]]
+        segments = [describe(roi) for roi in structures.StructureSetROISequence]
+        label_image = fill_contours(ct, structures)
     return Visit(
         headers=[headers[folder / Path(file).name] for file in files],
         segments=segments,
@@ -68,6 +76,26 @@ def labels_on(ct: sitk.Image, seg: hd.seg.Segmentation) -> sitk.Image:
     return sitk.Resample(image, ct, interpolator=sitk.sitkNearestNeighbor)
 
 
+def describe(roi: pydicom.Dataset) -> hd.seg.SegmentDescription:
+    kind = codes.SCT.MorphologicallyAbnormalStructure, codes.SCT.Neoplasm
+    return hd.seg.SegmentDescription(int(roi.ROINumber), roi.ROIName, *kind, "MANUAL")
+
+
+def fill_contours(ct: sitk.Image, structures: pydicom.Dataset) -> sitk.Image:
+    labels = np.zeros(ct.GetSize()[::-1], np.uint8)
+    for roi in structures.ROIContourSequence:
+        for contour in roi.ContourSequence:
+            points = np.reshape(contour.ContourData, (-1, 3)).tolist()
+            indices = [ct.TransformPhysicalPointToIndex(point) for point in points]
+            plane = Image.fromarray(labels[indices[0][2]])
+            corners = [index[:2] for index in indices]
+            ImageDraw.Draw(plane).polygon(corners, int(roi.ReferencedROINumber))
+            labels[indices[0][2]] = plane
+    image = sitk.GetImageFromArray(labels)
+    image.CopyInformation(ct)
+    return image
+
+
 def measure(
     ct: sitk.Image, label_image: sitk.Image, segments: list[hd.seg.SegmentDescription]
 ) -> dict[str, Lesion]:
@@ -78,15 +106,15 @@ def measure(
     column_mm, row_mm, _ = ct.GetSpacing()
     lesions = {}
     for segment in segments:
-        number = int(segment.segment_number)
+        number, name = int(segment.segment_number), segment.segment_label
         if not shapes.HasLabel(number):
             continue
         starts, sizes = np.reshape(shapes.GetBoundingBox(number), (2, 3))[:, ::-1]
         box = tuple(map(slice, starts, starts + sizes))
         mask = labels[box] == number
-        lesions[segment.tracking_uid] = Lesion(
+        lesions[segment.tracking_uid or hd.UID.from_uuid(uuid5(NAMESPACE_OID, name).hex)] = Lesion(
             number=number,
-            name=segment.segment_label,
+            name=name,
             volume_mm3=shapes.GetPhysicalSize(number),
             long_axis_mm=max(diameter(np.argwhere(plane) * (row_mm, column_mm)) for plane in mask),
             mean_hu=float(hounsfield[box][mask].mean()),

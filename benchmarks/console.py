@@ -1,24 +1,30 @@
 """The console's pages with 10,000 patients on record, against the same pages with 100."""
 
+import json
 import random
+import re
 import statistics
 import time
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sqlalchemy import insert, select
 
-from benchmarks.timing import Cost, Row
+from benchmarks.main_job import time_to_report
+from benchmarks.timing import Cost, Row, best_of
 from dicomnode.archive import tables
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.cohort import Bar
+from dicomnode.node.lightbox import Lightbox
 from dicomnode.read.header import Patient
 from tests.browser import Client
+from tests.deformed import stack_in
 from tests.followup.cases import ball, visit_of
 from tests.nodes import Node
-from tests.peers import storescu
+from tests.peers import Orthanc, storescu
 from tests.synthetic import write
 
 MANY, FEW = 10_000, 100
@@ -34,12 +40,13 @@ _PAGES = {
 }
 
 
-def console(_, rounds):
+def console(case, rounds):
     """A page may take twice as long with a hundred times the patients: a ratio of 0.5."""
     with (
         TemporaryDirectory() as folder,
-        Node(Path(folder, "many")) as many,
-        Node(Path(folder, "few")) as few,
+        Orthanc(Path(folder, "pacs")) as pacs,
+        Node(Path(folder, "many"), "--send-to", pacs.address) as many,
+        Node(Path(folder, "few"), "--send-to", pacs.address) as few,
     ):
         visits = (visit_of(n, ball("A", 8 + n), ball("B", 10)) for n in range(3))
         files = write(Path(folder, "in"), *visits)
@@ -52,6 +59,42 @@ def console(_, rounds):
             times = [[_seconds(load, each) for each in clients] for _ in range(15 * rounds)]
             large, small = (Cost(statistics.median(each)) for each in zip(*times, strict=True))
             yield Row(f"Console, {name}, {MANY:,} patients", large, f"{FEW} patients", small, 0.5)
+
+        images = sorted((case / "sparse/baseline").glob("ct*.dcm"))
+        nodule = json.loads((case / "truth.json").read_text())["baseline"][1]["centre_mm"]
+        clicks = _click_on(many, images, nodule), _click_on(few, images, nodule)
+        large, small = best_of(1, *clicks)
+        work = f"Console, first click on a nodule in {len(images)} slices, {MANY:,} patients"
+        yield Row(work, large, f"{FEW} patients", small, 0.5)
+
+        def add_visit(node):
+            visit = visit_of(0, ball("A", 8), PatientID=f"NEW-{time.time_ns()}")
+            with TemporaryDirectory() as files:
+                return time_to_report(node, pacs, write(files, visit))
+
+        large, small = best_of(3 * rounds, partial(add_visit, many), partial(add_visit, few))
+        work = f"Last object to SR and SEG in Orthanc, {MANY:,} patients on record"
+        yield Row(work, large, f"{FEW} patients", small, 0.5)
+
+
+def _click_on(node, images, point_mm):
+    """Send a scan, and return a function that times the page which a click at a point opens."""
+    storescu(node.port, images)
+    node.wait_until_idle()
+    client, stack = Client(node.console_port), stack_in(images[0].parent)
+    opened = client.post("/api/open", {"patient_id": stack.slices[0].header.patient.id})
+    scans = client.get(f"/patients/{opened.json['number']}/scans").text
+    scan = re.search(r'"(\S+/scans/\w+)"', scans)[1]
+    index, x, y = map(round, Lightbox(stack).locate(point_mm))
+    assert client.get(f"{scan}/slices/{index + 1}.png").status == 200
+
+    def click():
+        started = time.perf_counter()
+        page = client.get(f"{scan}/outline?slice={index + 1}&x={x}&y={y}").text
+        assert "Accept" in page, page
+        return Cost(time.perf_counter() - started)
+
+    return click
 
 
 def populate(data, patients):

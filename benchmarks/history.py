@@ -1,26 +1,27 @@
 """What one more visit costs, early and late in a history."""
 
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.main_job import time_to_report
-from benchmarks.timing import Row, best_of, in_own_process
-from tests.nodes import Node
+from benchmarks.timing import Row, best_of, growth, prepared
+from tests.nodes import COMMAND, Node
 from tests.peers import Orthanc, storescu
 
 VISITS = 20
 
 
-def history(_, rounds):
+def history(case, rounds):
     """The twentieth visit may cost 1.5 times the second: a ratio of 0.67."""
-    for tracked, how in ((True, "by tracking UID"), (False, "by registration")):
-        with TemporaryDirectory() as folder:
-            visits = in_own_process(write_history, Path(folder), tracked)
-            second, last = best_of(
-                rounds, lambda v=visits: _add_last(v[:2]), lambda v=visits: _add_last(v)
-            )
+    folders = prepared(case, write_history, [True], [False])
+    for folder, how in zip(folders, ("by tracking UID", "by registration"), strict=True):
+        visits = sorted(folder.iterdir())
+        second, last = best_of(rounds, partial(_add_last, visits[:2]), partial(_add_last, visits))
         yield Row(f"Visit {VISITS}, linked {how}", last, "visit 2", second, 0.67)
+    commands = ([*COMMAND, "assess", *each] for each in (visits, visits[:2]))
+    yield growth(f"`assess`, {VISITS} visits linked {how}", rounds, *commands)
 
 
 def write_history(folder, tracked):
@@ -37,7 +38,6 @@ def write_history(folder, tracked):
         pose = Pose((swing, -swing, swing), (4 * swing, 3 * swing, -5 * swing), 4 * swing)
         scan = Scan("HISTORY", date(2020, 1, 6) + timedelta(60 * n), grid, pose)
         write_visit(folder / f"{n:02}", scan, [each.scaled(1 + swing / 30) for each in lesions])
-    return sorted(folder.iterdir())
 
 
 def _add_last(visits):

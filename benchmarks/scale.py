@@ -1,53 +1,71 @@
 """`assess --out` on a patient of ten times the size, to see that time and memory keep in step."""
 
-from pathlib import Path
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import Row, best_of, in_own_process, run
+import numpy as np
+from pydicom import uid
+from pydicom.encaps import encapsulate, generate_frames
+
+from benchmarks.timing import growth, prepared
+from tests import synthetic
 from tests.nodes import COMMAND
 
 SLICES_PER_LESION = 15
+_RADIUS_MM = 5.5
+_FORMS = {
+    "tracked segments": ("images", "tracked.dcm"),
+    "lesions in one segment": ("images", "merged.dcm"),
+    "ROIs of an RTSTRUCT": ("images", "rtstruct.dcm"),
+    "segments on one multi-frame image in JPEG-LS": ("enhanced",),
+}
 
 
-def scale(_, rounds):
-    """Ten times the slices and lesions may take ten times as long: a ratio of 0.1."""
-    for tracked, how in ((True, "tracked segments"), (False, "lesions in one segment")):
-        with TemporaryDirectory() as folder:
-            small, large, out = (Path(folder, name) for name in ("small", "large", "out"))
-            in_own_process(write_patient, small, 20, tracked)
-            in_own_process(write_patient, large, 200, tracked)
-            costs = best_of(
-                rounds,
-                *(
-                    lambda p=p, o=out: run([*COMMAND, "assess", p, "--out", o, "--no-pictures"])
-                    for p in (large, small)
-                ),
-            )
-        yield Row(f"3,000 slices, 200 {how}", costs[0], "a tenth of it", costs[1], 0.1)
+def scale(case, rounds):
+    patients = prepared(case, write_patient, [200], [20])
+    with TemporaryDirectory() as out:
+        assess = [*COMMAND, "assess", "--out", out, "--no-pictures"]
+        for form, names in _FORMS.items():
+            commands = ([*assess, *(each / name for name in names)] for each in patients)
+            yield growth(f"`assess --out`, 3,000 slices, 200 {form}", rounds, *commands)
 
 
-def write_patient(folder, lesions, tracked):
-    """One 512 x 512 scan with a ball on every fifteen slices."""
-    import numpy as np
-
-    from tests import synthetic
-
+def write_patient(folder, lesions):
+    """One blank 512 x 512 scan with a ball on every fifteen slices, in each form."""
     voxels = synthetic.grid((SLICES_PER_LESION * lesions, 512, 512), (0.7, 0.7), 1)
-    blank = np.broadcast_to(np.zeros((512, 512), "<u2"), voxels.shape)
-    images = synthetic.series(voxels, pixels=blank)
-    ball = synthetic.sphere(synthetic.grid((SLICES_PER_LESION, 20, 20), (0.7, 0.7), 1), 5.5)
-    segments = []
-    for number, (row, column) in enumerate(
-        np.random.default_rng(0).integers(50, 440, (lesions, 2))
-    ):
-        mask = np.zeros((SLICES_PER_LESION, 512, 512), bool)
+    images = synthetic.series(voxels)
+    synthetic.write(folder / "images", images)
+    ball = synthetic.sphere(synthetic.grid((SLICES_PER_LESION, 20, 20), (0.7, 0.7), 1), _RADIUS_MM)
+    whole, segments, rois = np.zeros(voxels.shape, bool), [], []
+    for n, (row, column) in enumerate(np.random.default_rng(0).integers(50, 440, (lesions, 2))):
+        first = SLICES_PER_LESION * n
+        mask = whole[first : first + SLICES_PER_LESION]
         mask[:, row : row + 20, column : column + 20] = ball
-        uid = synthetic.new_uid()
         segments.append(
-            synthetic.Segment(
-                mask, f"L{number}", tracking_uid=uid, first_slice=SLICES_PER_LESION * number
-            )
+            synthetic.Segment(mask, f"L{n}", tracking_uid=synthetic.new_uid(), first_slice=first)
         )
-    if not tracked:
-        segments = [synthetic.Segment(np.concatenate([each.mask for each in segments]))]
-    synthetic.write(folder, images, synthetic.seg(images, segments))
+        centre_mm = voxels.point(first + SLICES_PER_LESION // 2, row + 9.5, column + 9.5)
+        rois.append(
+            synthetic.Roi(synthetic.sphere_contours(voxels, _RADIUS_MM, centre_mm), f"L{n}")
+        )
+    for name, outlines in {
+        "tracked": synthetic.seg(images, segments),
+        "merged": synthetic.seg(images, synthetic.Segment(whole)),
+        "rtstruct": synthetic.rtstruct(images, rois),
+    }.items():
+        outlines.save_as(folder / f"{name}.dcm", enforce_file_format=True)
+    frames = _multi_frame(voxels, images.images[0])
+    synthetic.write(folder / "enhanced", frames, synthetic.seg(frames, segments))
+
+
+def _multi_frame(voxels, blank):
+    """With no table of offsets, which the standard allows, a reader must find the frames."""
+    blank.compress(uid.JPEGLSLossless)
+    tiny = synthetic.series(
+        replace(voxels, rows=1, columns=1), enhanced=True, Rows=512, Columns=512
+    )
+    (image,), (frame,) = tiny.images, generate_frames(blank.PixelData, number_of_frames=1)
+    image.add_new("PixelData", "OB", encapsulate([frame] * len(voxels.origins), has_bot=False))
+    image["PixelData"].is_undefined_length = True
+    image.file_meta.TransferSyntaxUID = uid.JPEGLSLossless
+    return replace(tiny, grid=voxels)

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import psycopg
 
-from benchmarks.timing import Cost, Row, best_of
+from benchmarks.timing import Cost, Row, best_of, prepared
 from dicomnode.demo.phantom import Grid, Lesion, Pose, Scan, write_visit
 from tests.nodes import Node
 from tests.peers import Orthanc, storescu, wait_until
@@ -21,9 +21,10 @@ from tests.soak import soak, write_patients
 
 def two_workers(case, rounds):
     """Work off a queue of patients with one worker process on each of one and two nodes."""
+    (chests,) = prepared(case, write_chests, [20])
     with TemporaryDirectory() as folder, Postgres() as postgres:
         queues = {
-            "20 chest CT patients, linked by registration": _write_chests(Path(folder, "ct"), 20),
+            "20 chest CT patients, linked by registration": chests,
             "60 tiny patients": write_patients(Path(folder, "tiny"), 60, seed=1),
         }
         for name, scans in queues.items():
@@ -31,7 +32,7 @@ def two_workers(case, rounds):
             yield Row(f"A queue of {name}, two workers", two, "one worker", one, 1.6)
 
 
-def _write_chests(folder, count):
+def write_chests(folder, count):
     grid = Grid(matrix=192, pixel_mm=1.9, slices=60, step_mm=3.5)
     places = [(-70, -15, 60), (80, 30, 30), (-62, 0, -60), (-88, 28, 15), (66, -18, 70)]
     lesions = [Lesion(f"Lesion {n}", place, (7 + 2 * n,) * 3) for n, place in enumerate(places)]
@@ -39,7 +40,6 @@ def _write_chests(folder, count):
         for month, pose in ((1, Pose()), (4, Pose((2, -1, 3), (9, -6, 12), 10))):
             scan = Scan(f"CHEST-{number}", date(2026, month, 5), grid, pose)
             write_visit(folder / f"{number}-{month}", scan, lesions)
-    return folder
 
 
 def _drain(scans, postgres, count):

@@ -1,38 +1,32 @@
-"""`assess` and `calibrate` on tables near the limit of rows, beside a tenth of them.
-
-Run with `python -m benchmarks.tables`. Ten times the rows may take ten times as long.
-"""
+"""`assess` and `calibrate` on tables near the limit of rows, beside a tenth of them."""
 
 import csv
 import random
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import Row, best_of, in_own_process, run
+from benchmarks.timing import growth, prepared
 from tests.nodes import COMMAND
 
 VISITS, LESIONS = 6, 3
 ROWS = 99_000
 
 
-def tables(_, rounds):
-    with TemporaryDirectory() as folder:
+def tables(case, rounds):
+    with TemporaryDirectory() as out:
         for command, suffix, options in (
-            ("assess", "csv", ["--out", Path(folder, "out")]),
+            ("assess", "csv", ["--out", out]),
             ("assess", "csv", ["--json"]),
             ("assess", "xlsx", []),
             ("calibrate", "csv", []),
         ):
-            paths = {rows: Path(folder, f"{rows}.{suffix}") for rows in (ROWS, ROWS // 10)}
-            for rows, path in paths.items():
-                in_own_process(write_table, path, rows, command == "assess")
-            commands = [[*COMMAND, command, path, *options] for path in paths.values()]
-            large, small = best_of(rounds, *(lambda each=each: run(each) for each in commands))
-            work = " ".join([command, *options[:1]])
-            yield Row(f"{work}, {ROWS:,} rows of {suffix}", large, "a tenth of it", small, 0.1)
+            variants = ((suffix, rows, command == "assess") for rows in (ROWS, ROWS // 10))
+            paths = (each / f"table.{suffix}" for each in prepared(case, write_table, *variants))
+            work = f"`{' '.join([command, *options[:1]])}`, {ROWS:,} rows of {suffix}"
+            yield growth(work, rounds, *([*COMMAND, command, path, *options] for path in paths))
 
 
-def write_table(path, count, growing):
+def write_table(folder, suffix, count, growing):
+    path = folder / f"table.{suffix}"
     chance = random.Random(0)
     rows = [["patient", "day", "lesion", "volume_mm3", "long_axis_mm"]]
     for patient in range(count // (VISITS * LESIONS)):
@@ -53,8 +47,3 @@ def write_table(path, count, growing):
         for row in rows:
             book.active.append(row)
         book.save(path)
-
-
-if __name__ == "__main__":
-    for row in tables(None, 1):
-        print(row, flush=True)

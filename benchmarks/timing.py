@@ -2,10 +2,13 @@
 
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 BASELINE = [sys.executable, Path(__file__).with_name("baseline.py")]
@@ -51,10 +54,31 @@ def run(command, **options):
     return Cost(seconds, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)))
 
 
-def in_own_process(function, *arguments):
-    """Prepare an input elsewhere: the peak memory of a timed child starts from its parent's."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
+def prepared(case, write, *variants):
+    """Return a folder for each tuple of arguments, which `write(folder, *arguments)` filled once.
+
+    Other processes write them: the peak memory of a timed child starts from its parent's.
+    """
+    names = ([write.__name__, *(str(a) for a in each if a != case)] for each in variants)
+    folders = [case / "inputs" / "-".join(name) for name in names]
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        list(pool.map(partial(_write_once, write), folders, variants))
+    return folders
+
+
+def _write_once(write, folder, arguments):
+    if not folder.exists():
+        draft = folder.with_name(f"{folder.name}.draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        write(draft, *arguments)
+        draft.rename(folder)
+
+
+def growth(work, rounds, large, small):
+    """Time a command beside a tenth of its job. It may take ten times as long."""
+    costs = best_of(rounds, partial(run, large), partial(run, small))
+    return Row(work, costs[0], "a tenth of it", costs[1], 0.1)
 
 
 def best_of(rounds, *contenders):
