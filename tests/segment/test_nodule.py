@@ -182,7 +182,8 @@ def test_an_mr_is_refused():
     spacing_mm=st.tuples(*[st.sampled_from([0.3, 1.0, 9.0])] * 3),
 )
 def test_any_small_image_gives_a_mask_on_its_grid_or_a_refusal(values, spacing_mm):
-    assert outlined(image_of(values, spacing_mm), CENTRE).shape == values.shape
+    corner_mm = np.multiply(spacing_mm, -0.45)
+    assert outlined(image_of(values, spacing_mm), corner_mm).shape == values.shape
 
 
 @settings(max_examples=25)

@@ -71,7 +71,8 @@ def _first(volume: Volume, seed_mm: Floats) -> Candidate:
         aerated = window.values[window.values < _AERATED_HU]
         if aerated.size < 20:
             continue
-        near = window.values[window.distances_mm(seed_mm) < BESIDE_MM]
+        distances_mm = window.distances_mm(seed_mm)
+        near = window.values[distances_mm <= max(BESIDE_MM, distances_mm.min())]
         estimate = Estimate(float(np.quantile(aerated, 0.4)), float(np.quantile(near, 0.95)))
         if estimate.contrast_hu < _LEAST_CONTRAST_HU:
             raise NotAssessedError("there is only lung or air at the point")
