@@ -78,7 +78,7 @@ def errors_mm(grid, body, seed, plain_hu):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(100, 104))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(300, 306))
     seeds, found = parser.parse_args().seeds, defaultdict(list)
     for name, grid, body in bodies():
         for seed in seeds:

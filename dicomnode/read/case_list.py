@@ -1,11 +1,13 @@
 """A table that lists a cohort's images and masks, a row a case."""
 
+import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dicomnode.read.feature_header import text_of
-from dicomnode.read.feature_table import read_feature_table
+from dicomnode.read.feature_table import FeatureTable, read_feature_table
 from dicomnode.read.image_file import is_image_file
 from dicomnode.read.table import Spelling
 from dicomnode.read.table_columns import Column
@@ -53,19 +55,15 @@ def read_case_list(path: Path, spelling: Spelling) -> list[Case]:
     }
     headings |= {name: heading for name, heading in named.items() if heading}
     places = {name: table.place_of(heading) for name, heading in headings.items()}
-    others = {
-        at: each for at, each in enumerate(table.headings) if each and at not in places.values()
-    }
-    if len(set(others.values())) < len(others):
+    others = [each for at, each in enumerate(table.headings) if each and at not in places.values()]
+    if len(set(others)) < len(others):
         raise TableError("Two columns have the same heading. Remove or rename one.")
-    for heading in table.headings:
-        if heading:
-            table.texts(heading)  # refuses a formula with no result
+    columns = {heading: _carried(table, heading) for heading in others}
     cases = []
-    for line, cells in table.lines:
+    for row, (line, cells) in enumerate(table.lines):
         padded = [*cells, *[""] * len(table.headings)]
         known = {name: padded[at] for name, at in places.items()}
-        carried = {heading: _carried(padded[at], table.mark) for at, heading in others.items()}
+        carried = {heading: column[row] for heading, column in columns.items()}
         cases.append(_case(line, known, carried, path.parent))
     return cases
 
@@ -104,9 +102,11 @@ def _case(line: int, cells: dict[str, Cell], carried: dict[str, object], folder:
     )
 
 
-def _carried(cell: Cell, mark: str | None) -> object:
-    """The table that is written has decimal points, and a negative number is no formula."""
-    text = text_of(cell)
-    if re.fullmatch(r"-?\d+,\d+", text) and mark == ",":
-        text = text.replace(",", ".")
-    return float(text) if re.fullmatch(r"-\d+(\.\d+)?", text, re.ASCII) else text
+def _carried(table: FeatureTable, heading: str) -> list[object]:
+    """Keep text and IDs as typed. Other numbers are read, to be written with a decimal point."""
+    texts = table.texts(heading)
+    if table.is_numeric(heading):
+        with suppress(TableError):
+            pairs = zip(texts, table.numbers([heading])[:, 0].tolist(), strict=True)
+            return [text if text.isdecimal() or math.isnan(n) else n for text, n in pairs]
+    return list(texts)

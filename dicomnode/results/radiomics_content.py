@@ -19,11 +19,11 @@ from sr_templates import codes, feature_codes
 from sr_templates.codes import Code
 from sr_templates.content import Evaluation, MeasurementReport, Number, SegmentReference
 
-_DERIVATIONS = {
-    prefixes.DELTA: feature_codes.DELTA,
-    prefixes.CHANGE: feature_codes.CHANGE,
-    prefixes.ARTERIAL: feature_codes.ARTERIAL,
-    prefixes.NON_CONTRAST: feature_codes.NON_CONTRAST,
+_DERIVED = {
+    prefixes.DELTA: ("D", "Delta", feature_codes.DELTA),
+    prefixes.CHANGE: ("V", "Change", feature_codes.CHANGE),
+    prefixes.ARTERIAL: ("A", "Arterial", feature_codes.ARTERIAL),
+    prefixes.NON_CONTRAST: ("N", "Non-contrast", feature_codes.NON_CONTRAST),
 }
 _OUTDATED = "The earlier features no longer hold: no lesion is now outlined for this report."
 
@@ -81,15 +81,25 @@ def _coding(name: str, plan: Plan, in_hounsfield: bool) -> tuple[Code, Code, Cod
             return feature_codes.FRACTAL_DIMENSION, codes.NO_UNITS, _private(name)
         has_scale = name.endswith(("_energy", "_variance"))
         return _private(name), feature_codes.ARBITRARY if has_scale else codes.NO_UNITS, None
-    prefix = next((each for each in _DERIVATIONS if name.startswith(each)), "")
+    prefix = next((each for each in _DERIVED if name.startswith(each)), "")
     image, feature = name.removeprefix(prefix).split("_", 1)
-    concept, derivation = feature_codes.FEATURES[feature], _DERIVATIONS.get(prefix)
+    concept, derivation = feature_codes.FEATURES[feature], None
     if feature == "firstorder_Kurtosis" and plan.settings.convention is Convention.PYRADIOMICS:
         concept = feature_codes.KURTOSIS
     if image != ORIGINAL:
-        derivation = _private(prefix + image)
+        sigma = ".".join(image.split("-")[2:-2])
+        concept = _variant(concept, f"L{sigma}", f"LoG {sigma} mm")
+    if prefix:
+        letter, word, derivation = _DERIVED[prefix]
+        concept = _variant(concept, letter, word)
     unit = feature_codes.unit_of(feature, in_hounsfield=in_hounsfield and image == ORIGINAL)
     return concept, unit, derivation
+
+
+def _variant(concept: Code, stem: str, word: str) -> Code:
+    """A modifier will not do: OHIF hides it, so a difference would pass for the feature itself."""
+    meaning = values.string(f"{word}: {concept.meaning}")
+    return Code(f"{stem}-{concept.value}", codes.PRIVATE_SCHEME, meaning)
 
 
 def _private(name: str) -> Code:

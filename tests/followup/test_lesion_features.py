@@ -38,7 +38,7 @@ def noisy(voxels, seed=0, mask=None, **header):
     [
         (AXIAL, {}),
         (AXIAL, {"spacing_mm": (None, None, 4)}),
-        (OBLIQUE, {"spacing_mm": (1.25, 1.125, 1.7)}),
+        (OBLIQUE, {"spacing_mm": (1.37, 1.13, 1.7)}),
         (AXIAL, {"spacing_mm": (1.1, 1.1, 1.7), "convention": "ibsi", "log_sigmas_mm": [1]}),
         (AXIAL, {"normalised_sd": 100, "log_sigmas_mm": [1.5]}),
     ],

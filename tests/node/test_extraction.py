@@ -62,7 +62,8 @@ def test_a_late_phase_ends_in_a_valid_sr_with_delta_features_and_a_score(tmp_pat
     assert numbers[feature_codes.SCORE].value == pytest.approx(two_phases.expected_score(expected))
     assert len(numbers) == 107 + 93 + 1
     mean = numbers["delta_original_firstorder_Mean"]
-    assert (mean.name[:2], mean.unit.value) == (("Q4LE", "IBSI"), "[hnsf'U]")
+    assert (mean.name.meaning, mean.unit.value) == ("Delta: Mean intensity", "[hnsf'U]")
+    assert numbers["original_firstorder_Mean"].name[:2] == ("Q4LE", "IBSI")
     assert mean.derivation == feature_codes.DELTA
     assert {"bin_width=25", "delta_slice_mm=5"} <= set(group.parameters)
     assert "research use only" in str(group.evaluations[0].value)

@@ -24,7 +24,8 @@ _BLOCK_RADII_MM = (15.0, 24.0, 36.0)
 _ROUNDS, _SETTLED_MM = 4, 0.5
 _NEAR_MM, _SAMPLES, _CLASSES = 8.0, 4000, 6
 _LEAST_SHARE, _LEAST_GAIN = 0.15, 0.004
-_MOST_CLIMB_MM = 8.0
+_MOST_CLIMB_MM, _MOST_BLIND_CLIMB_MM = 8.0, 3.5
+_DISAGREE = "the lesion and its surroundings point to different places"
 _UNTURNED_MM = 1.5
 _VOLUME_RATIOS = (0.75, 1.33)
 _NEIGHBOURS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
@@ -78,6 +79,10 @@ class Carrier:
         move, is_seen = self._by_own_edge(regions, shape, rough)
         if not (around or is_seen):
             raise FeatureError("neither the lesion nor the anatomy around it fixes its place")
+        climbed_mm = np.linalg.norm(move.rigid(centre_mm) - rough.rigid(centre_mm))
+        # With no edge to find, a long climb may have slid along something else.
+        if not is_seen and climbed_mm > max(_MOST_BLIND_CLIMB_MM, grid.step_mm):
+            raise FeatureError(_DISAGREE)
         if not covers(grid, move.rigid(shape.points_mm)).all():
             raise FeatureError("that scan does not cover all of the lesion")
         placed = (place(_moved(region, move), grid) for region in regions)
@@ -117,7 +122,8 @@ class Carrier:
         points_mm = box.origins_mm[index] + np.transpose(at) @ box.lattice.steps_mm
         inside = np.any([region.contains(points_mm) for region in regions], axis=0)
         own = values.ravel()[chosen]
-        edges = np.linspace(*np.percentile(own, (1, 99)), _CLASSES + 1)[1:-1]
+        low, high = np.percentile(own, (1, 99))
+        edges = np.linspace(low, high, _CLASSES + 1)[1:-1]
         classes = np.digitize(own, edges) + _CLASSES * inside
         start, steps_mm = self._on_voxels(move, points_mm[0])
         points_mm, shift_mm = start.rigid(points_mm), np.zeros(3)
@@ -132,7 +138,7 @@ class Carrier:
                 is_seen = by_outline[_HERE] > max(_LEAST_SHARE, 0.98 * by_outline.max())
                 return replace(start, shift_mm=start.shift_mm + shift_mm), bool(is_seen)
             shift_mm += _NEIGHBOURS[shares.argmax()] @ steps_mm
-        raise FeatureError("the lesion and its surroundings point to different places")
+        raise FeatureError(_DISAGREE)
 
     def _on_voxels(self, move: Warp, voxel_mm: Floats) -> tuple[Warp, Floats]:
         """Return a start and steps. Between like grids, a mask can only move by whole voxels."""
@@ -149,7 +155,7 @@ class Carrier:
 def _without_contrast(volume: Volume) -> Volume:
     def read(index: int) -> Values:
         values = volume.plane(index)
-        return values - values.clip(*_ENHANCING_HU) + np.float32(_ENHANCING_HU[0])
+        return np.asarray(values - values.clip(*_ENHANCING_HU) + _ENHANCING_HU[0], np.float32)
 
     return Volume(volume.grid, "CT", read) if volume.modality == "CT" else volume
 
