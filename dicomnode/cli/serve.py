@@ -94,7 +94,9 @@ def serve(
             why = "shadow mode sends none" if settings.shadow else "--send-to sends them"
             log.info("Results %s.", sent if settings.destinations else f"{kept}; {why}")
             log.info("Ready.")
-            stop.wait()
+            # A signal that reaches another thread does not end a wait with no time limit.
+            while not stop.wait(1):
+                pass
     except StartError as error:
         fail(str(error))
     log.info("Stopped.")
