@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydicom import uid
 
-from tests.synthetic import Series, _code, _derived, _item, _object, _reference, new_uid
+from tests.synthetic import Series, new_uid
+from tests.synthetic.datasets import code_sequence, derived_from, instance_of, item_of, reference_to
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def mark_sr(images, marks, *, in_space=False, **header):
     observer = content("PNAME", ("121008", "DCM", "Person Observer Name"), "HAS OBS CONTEXT")
     observer.PersonName = "unknown^unknown"
     measurements = content("CONTAINER", ("126010", "DCM", "Imaging Measurements"), children=groups)
-    evidence = _item(
+    evidence = item_of(
         StudyInstanceUID=_series(images).images[0].StudyInstanceUID,
         ReferencedSeriesSequence=_listed(images, marks, "ReferencedSOPSequence"),
     )
@@ -88,20 +89,20 @@ def mark_sr(images, marks, *, in_space=False, **header):
         "SOPClassUID": uid.Comprehensive3DSRStorage if in_space else uid.EnhancedSRStorage,
         "FrameOfReferenceUID": None,
         "ValueType": "CONTAINER",
-        "ConceptNameCodeSequence": _code(("126000", "DCM", "Imaging Measurement Report")),
+        "ConceptNameCodeSequence": code_sequence(("126000", "DCM", "Imaging Measurement Report")),
         "ContinuityOfContent": "SEPARATE",
         "CompletionFlag": "COMPLETE",
         "VerificationFlag": "UNVERIFIED",
         "CurrentRequestedProcedureEvidenceSequence": [evidence],
         "ContentSequence": [observer, measurements],
     }
-    return _object(_derived(_series(images), "SR", "Content") | own | header, None)
+    return instance_of(derived_from(_series(images), "SR", "Content") | own | header, None)
 
 
 def mark_presentation(images, marks, **header):
     """Return a grayscale presentation state, with the marks as simple graphics in PIXEL units."""
     source = _series(images)
-    area = _item(
+    area = item_of(
         DisplayedAreaTopLeftHandCorner=[1, 1],
         DisplayedAreaBottomRightHandCorner=[source.grid.columns, source.grid.rows],
         PresentationSizeMode="SCALE TO FIT",
@@ -114,18 +115,18 @@ def mark_presentation(images, marks, **header):
         "PresentationLUTShape": "IDENTITY",
         "ReferencedSeriesSequence": _listed(images, marks, "ReferencedImageSequence"),
         "DisplayedAreaSelectionSequence": [area],
-        "GraphicLayerSequence": [_item(GraphicLayer="MARKS", GraphicLayerOrder=1)],
+        "GraphicLayerSequence": [item_of(GraphicLayer="MARKS", GraphicLayerOrder=1)],
         "GraphicAnnotationSequence": [_annotation(_series(m.images or images), m) for m in marks],
     }
-    return _object(_derived(source, "PR", "PresentationCreation") | own | header, None)
+    return instance_of(derived_from(source, "PR", "PresentationCreation") | own | header, None)
 
 
 def content(value_type, name=None, relationship="CONTAINS", children=None, **attributes):
     """Return a content item of a report."""
-    return _item(
+    return item_of(
         RelationshipType=relationship,
         ValueType=value_type,
-        ConceptNameCodeSequence=_code(name),
+        ConceptNameCodeSequence=code_sequence(name),
         ContinuityOfContent="SEPARATE" if value_type == "CONTAINER" else None,
         ContentSequence=children,
         **attributes,
@@ -134,7 +135,7 @@ def content(value_type, name=None, relationship="CONTAINS", children=None, **att
 
 def graphic(graphic_type, points, units="PIXEL", **attributes):
     """Return a simple graphic of a presentation state, from points as DICOM counts them."""
-    return _item(
+    return item_of(
         GraphicAnnotationUnits=units,
         GraphicDimensions=2,
         NumberOfGraphicPoints=len(points),
@@ -153,7 +154,7 @@ def _pixels(places):
 
 
 def _image(source, mark):
-    return _reference(*source.slices[int(mark.places[0][0])])
+    return reference_to(*source.slices[int(mark.places[0][0])])
 
 
 def _listed(images, marks, keyword):
@@ -161,7 +162,7 @@ def _listed(images, marks, keyword):
     for mark in marks:
         source = _series(mark.images or images)
         by_series.setdefault(source.images[0].SeriesInstanceUID, []).append(_image(source, mark))
-    return [_item(SeriesInstanceUID=key, **{keyword: each}) for key, each in by_series.items()]
+    return [item_of(SeriesInstanceUID=key, **{keyword: each}) for key, each in by_series.items()]
 
 
 def _group(source, mark, in_space):
@@ -180,7 +181,9 @@ def _group(source, mark, in_space):
                     "IMAGE", None, "SELECTED FROM", ReferencedSOPSequence=[_image(source, mark)]
                 )
             ]
-        value = _item(NumericValue=0, MeasurementUnitsCodeSequence=_code(("mm", "UCUM", "mm")))
+        value = item_of(
+            NumericValue=0, MeasurementUnitsCodeSequence=code_sequence(("mm", "UCUM", "mm"))
+        )
         return content("NUM", name, children=[coordinates], MeasuredValueSequence=[value])
 
     context = "HAS OBS CONTEXT"
@@ -193,7 +196,7 @@ def _group(source, mark, in_space):
     ]
     if mark.site:
         name = ("363698007", "SCT", "Finding Site")
-        children.append(content("CODE", name, ConceptCodeSequence=_code(mark.site)))
+        children.append(content("CODE", name, ConceptCodeSequence=code_sequence(mark.site)))
     if mark.tool == "Bidirectional":
         children += [number(_AXES[0], mark.places[:2]), number(_AXES[1], mark.places[2:])]
     else:
@@ -211,14 +214,14 @@ def _annotation(source, mark):
         side = back[::-1] * (0.5, -0.5)
         parts = [points[::-1], points[0] + [back + side, (0, 0), back - side]]
     tracking = {"TrackingUID": mark.tracking_uid} if mark.tracking_uid else {}
-    label = _item(
+    label = item_of(
         UnformattedTextValue=mark.label,
         AnchorPointAnnotationUnits="PIXEL",
         AnchorPoint=points[-1].tolist(),
         AnchorPointVisibility="N",
     )
     graphic_type = _GRAPHIC_TYPES.get(mark.tool, "POLYLINE")
-    return _item(
+    return item_of(
         GraphicLayer="MARKS",
         ReferencedImageSequence=[_image(source, mark)],
         GraphicObjectSequence=[graphic(graphic_type, each, **tracking) for each in parts],
