@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from tests.peers import LOOPBACK, tool
 
-_OPTIONS = [
+CHROMIUM_OPTIONS = [
     "--no-sandbox",
     "--no-proxy-server",
     f"--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE {LOOPBACK}",
@@ -24,7 +24,7 @@ def browsing(node, width=1280, height=900):
     chromium, breaches = tool("chromium"), []
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=_OPTIONS) as browser,
+        playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_OPTIONS) as browser,
     ):
         url = f"http://{LOOPBACK}:{node.console_port}"
         page = browser.new_page(base_url=url, viewport={"width": width, "height": height})

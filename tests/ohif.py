@@ -18,6 +18,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
+from tests.browser import CHROMIUM_OPTIONS
 from tests.peers import LOOPBACK, Orthanc, free_port, tool
 
 _APP = Path(__file__).resolve().parents[1] / ".cache" / "ohif-3.13.2"
@@ -55,13 +56,11 @@ _SCRIPTS = {
     "/init-service-worker.js": "",
     "/sw.js": "",
 }
-_CHROMIUM_OPTIONS = [
-    "--no-sandbox",
+_OPTIONS = [
+    *CHROMIUM_OPTIONS,
     "--use-gl=angle",
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
-    "--no-proxy-server",
-    f"--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE {LOOPBACK}",
 ]
 # Rendering in software, on a busy machine.
 _PATIENCE_S = 120
@@ -98,7 +97,7 @@ def ohif(orthanc, width=1100, height=700):
     with (
         _serve(orthanc) as url,
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=_CHROMIUM_OPTIONS) as browser,
+        playwright.chromium.launch(executable_path=chromium, args=_OPTIONS) as browser,
     ):
         page = browser.new_page(base_url=url, viewport={"width": width, "height": height})
         yield Viewer(page)
