@@ -1,7 +1,7 @@
 """The assessment of a patient: what every output is made from."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -77,6 +77,10 @@ class Visit(JudgedVisit):
     scans: tuple[Scan, ...]
     whole: bool = False
     before: tuple["Visit", ...] = field(default=(), compare=False, repr=False)
+
+    def judged_by(self, earlier: Sequence[JudgedVisit]) -> Sequence[JudgedVisit]:
+        """Some may be passed over, measured again, or precede a baseline that a person chose."""
+        return self.before
 
     @property
     def study(self) -> Study:

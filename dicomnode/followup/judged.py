@@ -1,6 +1,7 @@
 """What an assessment says, whether it came from images or from a table of measurements."""
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dicomnode.core.notes import Note
@@ -42,6 +43,10 @@ class JudgedVisit:
     verdict: VisitVerdict | None
     notes: tuple[Note, ...]
     profile: Profile
+
+    def judged_by(self, earlier: Sequence["JudgedVisit"]) -> Sequence["JudgedVisit"]:
+        """Return the visits that its verdict counts before it, given its course's earlier ones."""
+        return earlier
 
 
 @dataclass(frozen=True, slots=True)

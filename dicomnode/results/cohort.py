@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from dicomnode.core.change import Category
 from dicomnode.core.verdicts import VisitVerdict
-from dicomnode.followup.judged import JudgedPatient
+from dicomnode.followup.judged import JudgedPatient, JudgedVisit
 
 RESPONSES = ("CR", "PR", "SD", "non-CR/non-PD", "PD", "NE")
 
@@ -37,14 +37,15 @@ class Summary:
 def summaries_of(patients: Iterable[JudgedPatient]) -> Iterator[Summary]:
     """Yield a summary for each course and each measure that it has."""
     for each in patients:
-        courses: dict[str, list[tuple[int, VisitVerdict]]] = {}
+        courses: dict[str, list[JudgedVisit]] = {}
         for visit in each.visits:
             if visit.verdict:
-                courses.setdefault(visit.course, []).append((visit.day, visit.verdict))
+                courses.setdefault(visit.course, []).append(visit)
         name = (
             f"{each.patient.id} ({each.patient.issuer})" if each.patient.issuer else each.patient.id
         )
-        for course, visits in courses.items():
+        for course, (*earlier, last) in courses.items():
+            visits = [(v.day, v.verdict) for v in (*last.judged_by(earlier), last) if v.verdict]
             followed = visits[visits[-1][1].baseline_visit :]
             baseline, recist = followed[0][1], followed[-1][1].recist
             if recist and (recist.targets or recist.best_is_overall):

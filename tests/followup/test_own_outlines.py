@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from dicomnode.core.profile import PROFILES
 from dicomnode.core.verdicts import Status
 from dicomnode.read.outlines import Algorithm
+from dicomnode.results.cohort import summaries_of
 from tests import marks, synthetic
 from tests.followup.cases import assessments, notes, statuses, visits, volumes
 from tests.followup.chests import DATES, chest, outlined, outlines, place
@@ -46,11 +47,15 @@ def test_a_removed_nodule_and_a_liver_lesion_get_a_reason_and_no_number(tmp_path
 def test_carried_outlines_change_no_verdict_on_received_ones(tmp_path):
     first, last = outlined(0, {"Upper": 7}), outlined(2, {"Upper": 7.2, "Lower": 7})
     record = first, chest(1, {"Upper": 5}), last
-    _, carried, final = visits(tmp_path, *record)
+    (assessment,) = assessments(tmp_path, *record)
+    _, carried, final = assessment.visits
     _, alone = visits(tmp_path, *record, propagate=False)
     assert carried.verdict.total.category == "PR"
     assert (final.verdict, final.dates) == (alone.verdict, alone.dates)
     assert "Not compared with 2026-04-06" in notes(final, "propagated")
+    assert all(
+        len(each.changes) == 1 and each.best_percent > 0 for each in summaries_of([assessment])
+    )
 
 
 def test_targets_nadir_and_best_response_last_when_a_lesion_can_no_longer_be_carried(tmp_path):
