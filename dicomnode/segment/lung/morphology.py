@@ -39,10 +39,10 @@ def depth_in(mask: Mask, limit: float) -> Values:
 
 def piece_at(mask: Mask, index: tuple[int, ...]) -> Mask:
     """Return the connected part of a mask that holds one of its voxels."""
-    box = bounds_of(mask)
-    labels = np.zeros(mask.shape, np.int32)
-    labels[box] = ndimage.label(mask[box])[0]
-    return np.asarray(labels == labels[index])
+    box, piece = bounds_of(mask), np.zeros_like(mask)
+    labels = ndimage.label(mask[box])[0]
+    piece[box] = labels == labels[tuple(np.subtract(index, [span.start for span in box]))]
+    return piece
 
 
 def filled(mask: Mask, outside: Mask) -> Mask:
@@ -52,7 +52,7 @@ def filled(mask: Mask, outside: Mask) -> Mask:
     for seen in (labels[outside], labels[:, [0, -1]], labels[:, :, [0, -1]]):
         is_open[seen] = True
     is_open[0] = False
-    return np.asarray(~is_open[labels])
+    return np.asarray(~is_open.take(labels))
 
 
 def peak_of(values: Values) -> tuple[int, ...]:
@@ -74,7 +74,7 @@ def reached_from_outside(obstacle: Mask, radius: float) -> Mask:
     inner[:, 1:-1, 1:-1] = (
         obstacle[:, :-2, 1:-1] & obstacle[:, 2:, 1:-1] & obstacle[:, 1:-1, :-2]
     ) & obstacle[:, 1:-1, 2:]
-    level, row, column = np.nonzero(obstacle & ~inner)
+    level, row, column = np.unravel_index(np.flatnonzero(obstacle & ~inner), obstacle.shape)
     sines, cosines = np.sin(_DIRECTIONS, dtype="f4"), np.cos(_DIRECTIONS, dtype="f4")
     y, x = (row - rows // 2).astype("f4"), (column - columns // 2).astype("f4")
     ahead = np.outer(sines, y) + np.outer(cosines, x)
@@ -84,17 +84,16 @@ def reached_from_outside(obstacle: Mask, radius: float) -> Mask:
     stops = np.maximum.reduceat(contacts, starts, axis=1).T[:, :, None]
 
     # A disc covers one run of each row. Runs are added up by their two ends.
-    rise = np.arange(rows) - rows // 2 - stops * sines[:, None]
-    half = np.sqrt(np.maximum(radius**2 - rise**2, 0))
+    rise = np.arange(rows, dtype="f4") - rows // 2 - stops * sines[:, None]
+    half = np.sqrt(np.maximum(np.float32(radius**2) - rise**2, 0))
     middle = columns // 2 + stops * cosines[:, None]
+    left, right = (np.clip(np.ceil(end), 0, columns) for end in (middle - half, middle + half))
+    is_run = right > left
     lines = (levels[:, None, None] * rows + np.arange(rows)) * (columns + 1)
-    opened, closed = (
-        np.bincount(
-            (lines + np.clip(np.ceil(end), 0, columns).astype(int)).ravel(),
-            minlength=slices * rows * (columns + 1),
-        ).reshape(slices, rows, -1)
-        for end in (middle - half, middle + half)
-    )
-    covered: Mask = np.cumsum(opened - closed, axis=2)[..., :-1] > 0
+    firsts = np.broadcast_to(lines, is_run.shape)[is_run]
+    ends = np.zeros((slices, rows, columns + 1), np.int8)
+    np.add.at(ends.ravel(), firsts + left[is_run].astype(int), np.int8(1))
+    np.add.at(ends.ravel(), firsts + right[is_run].astype(int), np.int8(-1))
+    covered: Mask = np.cumsum(ends, axis=2, dtype=np.int8)[..., :-1] > 0
     covered[~obstacle.any(axis=(1, 2))] = True
     return covered
