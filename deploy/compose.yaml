@@ -18,6 +18,7 @@ services:
       - 127.0.0.1:8080:8080
     volumes:
       - node:/var/lib/dicomnode
+      - cache:/var/cache/dicomnode
     networks: [default, database]
     depends_on:
       postgres:
@@ -73,5 +74,6 @@ networks:
 
 volumes:
   node:
+  cache:
   postgres:
   orthanc:

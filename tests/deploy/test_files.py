@@ -53,6 +53,17 @@ def test_the_containers_settings_load_and_fit_orthancs(monkeypatch):
         assert all((ROOT / name).exists() and f"!{name}" in admitted for name in line.split())
 
 
+def test_compiled_kernels_are_kept_where_the_node_can_write_and_they_last():
+    dockerfile, unit = ((DEPLOY / n).read_text() for n in ("Dockerfile", "dicomnode.service"))
+    (in_image,), (in_unit,) = (
+        re.findall(r"NUMBA_CACHE_DIR=(\S+)/numba", each) for each in (dockerfile, unit)
+    )
+    node = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["node"]
+    assert in_image in re.findall(r"-o dicomnode (.*)", dockerfile)[0].split()
+    assert f"cache:{in_image}" in node["volumes"]
+    assert in_unit == "/var/cache/" + re.findall(r"(?m)^CacheDirectory=(.*)", unit)[0]
+
+
 def test_systemd_accepts_the_unit_and_rates_it_as_confined(tmp_path):
     unit, analyze = tmp_path / "dicomnode.service", tool("systemd-analyze")
     text = (DEPLOY / unit.name).read_text()
