@@ -8,12 +8,12 @@ import typer
 
 from dicomnode.cli.measure import SIZE_HEADINGS, size_cells
 from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, print_json
-from dicomnode.cli.problems import end_with
+from dicomnode.cli.problems import Problem, end_with
 from dicomnode.cli.terminal import print_paragraph, print_table
 
 if TYPE_CHECKING:
-    from dicomnode.cli.segment_job import Outcome
     from dicomnode.followup.outliner import Made
+    from dicomnode.followup.segmenting import Miss, Outcome
 
 
 class Way(StrEnum):
@@ -80,15 +80,18 @@ def segment(
         fail("Give either --point or --box.", WRONG_USAGE)
     places = [_place(box, "--box", 2)] if box else [_place(p, "--point", 1) for p in points or ()]
 
-    from dicomnode.cli.segment_job import Job
+    from dicomnode.cli.segment_files import run, write
+    from dicomnode.followup.segmenting import Request
 
     by_nodule = None if method is None else method is Way.NODULE
-    outcome = Job(paths, places, voxels, by_nodule, series, out, binary, fill_holes).run()
+    outcome = run(paths, Request(places, voxels, by_nodule, series, fill_holes), out)
+    written = write(out, outcome, binary=binary) if out else None
+    problems = list(map(_problem, outcome.misses))
     if as_json:
-        _print_document(outcome)
+        _print_document(outcome, problems, written)
     else:
-        _show(outcome)
-    end_with(outcome.problems)
+        _show(outcome, written)
+    end_with(problems)
 
 
 def _place(text: str, option: str, count: int) -> list[list[float]]:
@@ -105,7 +108,12 @@ def _place(text: str, option: str, count: int) -> list[list[float]]:
     return [found[start : start + size] for start in range(0, len(found), size)]
 
 
-def _print_document(outcome: "Outcome") -> None:
+def _problem(miss: "Miss") -> Problem:
+    which = {"number": miss.number} if miss.number else {}
+    return {"file": str(miss.file) if miss.file else None, **which, "reason": miss.reason}
+
+
+def _print_document(outcome: "Outcome", problems: list[Problem], written: Path | None) -> None:
     from dataclasses import asdict
 
     from dicomnode.results.document import measures_document, notes_document
@@ -124,13 +132,13 @@ def _print_document(outcome: "Outcome") -> None:
             "series_uid": outcome.series_uid,
             "outlines": outlines,
             "notes": notes_document(outcome.notes),
-            "failed": outcome.problems,
-            "written": str(outcome.written) if outcome.written else None,
+            "failed": problems,
+            "written": str(written) if written else None,
         }
     )
 
 
-def _show(outcome: "Outcome") -> None:
+def _show(outcome: "Outcome", written: Path | None) -> None:
     lesions = outcome.lesions
     if lesions:
         headings = [">No.", "Method", *SIZE_HEADINGS]
@@ -139,8 +147,8 @@ def _show(outcome: "Outcome") -> None:
         print_table(headings, (_row(*each) for each in lesions.items()))
     for note in outcome.notes:
         print_paragraph(note.text, " Note: ")
-    if outcome.written:
-        print_paragraph(f"Wrote {outcome.written}")
+    if written:
+        print_paragraph(f"Wrote {written}")
 
 
 def _row(number: int, made: "Made") -> list[str]:

@@ -1,0 +1,73 @@
+"""Check the paths of `dicomnode segment`, and write its file. Loaded only when that runs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+
+from dicomnode.cli.output import WRONG_USAGE, fail
+from dicomnode.cli.terminal import progress
+from dicomnode.followup.folders import files_in
+from dicomnode.followup.segmenting import (
+    Miss,
+    Outcome,
+    Request,
+    RequestError,
+    segment_dicom,
+    segment_image_file,
+)
+from dicomnode.read.errors import UnreadableError
+from dicomnode.read.image_file import IMAGE_SUFFIXES, is_image_file
+from dicomnode.read.index import read_header
+from dicomnode.read.stack import Stack
+from dicomnode.results.errors import UnpublishableError
+from dicomnode.results.outline_files import MOST_LABELS, write_image_file, write_seg_file
+
+
+def run(paths: Sequence[Path], request: Request, out: Path | None) -> Outcome:
+    """Return what came of the request, or end the command for wrong usage."""
+    images = [path for path in paths if is_image_file(path) and path.is_file()]
+    if len(request.places) > MOST_LABELS:
+        fail(f"Give at most {MOST_LABELS} points.", WRONG_USAGE)
+    if images and (len(paths) > 1 or request.series):
+        fail("An image file must be the only PATH, and has no --series.", WRONG_USAGE)
+    files, unreadable = (images, []) if images else files_in(paths)
+    if out:
+        _check_out(out, files, IMAGE_SUFFIXES if images else (*IMAGE_SUFFIXES, ".dcm"))
+    try:
+        if images:
+            return segment_image_file(images[0], request)
+        headers = chain(unreadable, map(read_header, progress(files, "Reading headers")))
+        return segment_dicom(headers, request)
+    except RequestError as error:
+        fail(str(error), WRONG_USAGE)
+
+
+def write(out: Path, outcome: Outcome, *, binary: bool) -> Path | None:
+    """Write the outlines, if there are any, and return where. A failure joins the misses."""
+    lesions, scan = outcome.lesions, outcome.scan
+    if not lesions or scan is None:
+        return None
+    try:
+        if not isinstance(scan, Stack):
+            write_image_file(out, lesions, scan, binary=binary)
+        elif is_image_file(out):
+            write_image_file(out, lesions, scan.grid, binary=binary)
+        else:
+            write_seg_file(out, lesions, scan, binary=binary)
+    except (UnreadableError, UnpublishableError, OSError) as error:
+        outcome.misses.append(Miss(str(error)))
+        return None
+    return out
+
+
+def _check_out(out: Path, inputs: Sequence[Path], suffixes: tuple[str, ...]) -> None:
+    if not out.name.endswith(suffixes):
+        why = " A SEG needs DICOM images." if out.suffix == ".dcm" else ""
+        fail(f"--out must end in one of {', '.join(suffixes)}.{why}", WRONG_USAGE)
+    if not out.parent.is_dir():
+        fail(f"There is no folder {out.parent} for --out.", WRONG_USAGE)
+    for path in inputs:
+        with suppress(OSError):
+            if out.samefile(path):
+                fail(f"--out would overwrite {path}, which is an input.", WRONG_USAGE)
