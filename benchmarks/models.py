@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from dicomnode.cli.model_tables import Headings, read_cases
+from dicomnode.followup.radiomics.model_tables import Headings, read_cases
 from dicomnode.radiomics.models.evaluation import Method
 from dicomnode.radiomics.models.recipe import Recipe
 from dicomnode.radiomics.models.training import Plan, train

@@ -82,7 +82,7 @@ def train(
 
     A table has a row per lesion. Splits are by patient, and selection happens inside the folds.
     """
-    from dicomnode.cli import model_tables
+    from dicomnode.followup.radiomics import model_tables
     from dicomnode.radiomics.models import training
     from dicomnode.results import training_report, training_summary
 
@@ -133,8 +133,11 @@ def apply(
     as_json: JsonOption = False,
 ) -> None:
     """Score each row of a table of features, or say why it cannot be scored."""
-    from dicomnode.cli import model_scores, model_tables
+    from dicomnode.cli.model_scores import show_scores
+    from dicomnode.followup.radiomics import model_tables
+    from dicomnode.followup.radiomics.scores import scored_rows
     from dicomnode.radiomics.models.model import load_model
+    from dicomnode.results.scores import scores_csv, scores_document
 
     spelling, remarks = spelling_from(decimal, None, sheet), list[str]()
     with _failing(remarks):
@@ -147,13 +150,13 @@ def apply(
                 "cohort of your own patients with --reference TABLE."
             )
         with model_tables.blaming(table):
-            rows = model_scores.scored_rows(loaded, table, patient, spelling)
+            rows = scored_rows(loaded, table, patient, spelling)
     if out:
-        _write(out, model_scores.csv_of(loaded, rows), table, reference)
+        _write(out, scores_csv(loaded, rows), table, reference)
     if as_json:
-        print_json({**model_scores.document(loaded, rows), "remarks": remarks})
+        print_json({**scores_document(loaded, rows), "remarks": remarks})
     else:
-        model_scores.show(loaded, rows, out)
+        show_scores(loaded, rows, out)
     if all(row.probability is None for row in rows):
         fail(f"No row could be scored. {rows[0].note}")
 
@@ -168,7 +171,7 @@ def reference(
     as_json: JsonOption = False,
 ) -> None:
     """Save a published model with the means and SDs of your own cohort, so that it can score."""
-    from dicomnode.cli.model_tables import referred
+    from dicomnode.followup.radiomics.model_tables import referred
     from dicomnode.radiomics.models.model import RESEARCH_USE, load_model
 
     remarks = list[str]()

@@ -8,7 +8,7 @@ from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from dicomnode.cli.model_tables import Headings, read_cases
+from dicomnode.followup.radiomics.model_tables import Headings, read_cases
 from dicomnode.radiomics.models.cases import Cases
 from dicomnode.radiomics.models.delta_recipe import leanings, not_redundant
 from dicomnode.radiomics.models.evaluation import Method

@@ -1,4 +1,4 @@
-"""From the tables that `dicomnode model` is given to what the models take."""
+"""From tables of features to what the models are trained on and scaled by."""
 
 import re
 from collections.abc import Iterator, Sequence
