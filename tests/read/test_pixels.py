@@ -40,6 +40,14 @@ def test_signed_values_survive_compression(tmp_path, syntax, enhanced):
     assert (volume_from(tmp_path, made).box(range(4)) == STORED - 2000).all()
 
 
+@pytest.mark.parametrize("fragments", [1, 2])
+def test_frames_are_found_without_a_table_of_offsets(tmp_path, fragments):
+    made = compressed(uid.JPEGLSLossless, enhanced=True)
+    frames = list(generate_frames(made.images[0].PixelData, number_of_frames=4))
+    made.images[0].PixelData = encapsulate(frames, fragments, has_bot=False)
+    assert (volume_from(tmp_path, made).box([2, 0, 3, 1]) == STORED[[2, 0, 3, 1]]).all()
+
+
 def test_each_slice_has_its_own_rescale(tmp_path):
     made = series(grid(SHAPE), pixels=STORED, modality="PT")
     for number, image in enumerate(made.images):
