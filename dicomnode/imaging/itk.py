@@ -1,7 +1,8 @@
 """Carry volumes and regions to and from SimpleITK images, whose space is LPS like ours."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -24,24 +25,40 @@ def point_of(coordinates_mm: Sequence[float]) -> Point:
 def volume_of_image(image: sitk.Image, modality: str) -> Volume:
     """Return a view of an image's values. A 2D image is one slice, 1 mm thick."""
     grid, order = _grid_of(image)
-    # A view does not keep its image alive, so it is taken anew for each slice.
-    return Volume(grid, modality, lambda index: _slices(image)[::order][index].astype(np.float32))
+    # A view does not keep its image alive, so the function has to.
+    return Volume(grid, modality, lambda index: _slices(image)[::order][index])
 
 
 def image_of_region(region: Region, like: sitk.Image) -> sitk.Image:
     """Draw a region that lies on an image's grid: as bytes if it is binary, else as fractions."""
-    grid, order = _grid_of(like)
-    is_binary = region.full == 1
-    drawn = sitk.Image(like.GetSize(), sitk.sitkUInt8 if is_binary else sitk.sitkFloat32)
+    return _draw(region, _blank(like, is_binary=region.full == 1))
+
+
+def image_of_outline(
+    outline: Callable[[], Region], like: sitk.Image, *, is_binary: bool
+) -> sitk.Image:
+    """Draw a region while it is found: clearing a whole scan's mask takes about as long."""
+    with ThreadPoolExecutor(1) as beside:
+        blank = beside.submit(_blank, like, is_binary=is_binary)
+        return _draw(outline(), blank.result())
+
+
+def _blank(like: sitk.Image, *, is_binary: bool) -> sitk.Image:
+    blank = sitk.Image(like.GetSize(), sitk.sitkUInt8 if is_binary else sitk.sitkFloat32)
+    blank.CopyInformation(like)
+    return blank
+
+
+def _draw(region: Region, drawn: sitk.Image) -> sitk.Image:
+    grid, order = _grid_of(drawn)
     for section in region.sections:
         index, row, column = corner_on_grid(section, grid)
         pixels = section.patch.pixels
-        patch = pixels if is_binary else pixels / np.float32(region.full)
+        patch = pixels if region.full == 1 else pixels / np.float32(region.full)
         at = column, row, range(len(grid))[::order][index]
-        piece = sitk.GetImageFromArray(patch[None] if like.GetDimension() == 3 else patch)
+        piece = sitk.GetImageFromArray(patch[None] if drawn.GetDimension() == 3 else patch)
         spans = zip(at, piece.GetSize(), strict=False)
         drawn[tuple(slice(start, start + size) for start, size in spans)] = piece
-    drawn.CopyInformation(like)
     return drawn
 
 

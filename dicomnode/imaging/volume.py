@@ -24,7 +24,7 @@ class Volume:
         self,
         grid: Grid,
         modality: str,
-        read: Callable[[int], Values],
+        read: Callable[[int], NDArray[np.generic]],
         cache_bytes: int = CACHE_BYTES,
     ) -> None:
         self.grid, self.modality, self._read = grid, modality, read
@@ -33,11 +33,11 @@ class Volume:
     @classmethod
     def of_array(cls, grid: Grid, modality: str, values: NDArray[np.generic]) -> "Volume":
         """Wrap an array of (slice, row, column)."""
-        return cls(grid, modality, lambda index: np.asarray(values[index], np.float32))
+        return cls(grid, modality, values.__getitem__)
 
     def plane(self, index: int) -> Values:
         """Return one slice as a read-only array of (row, column)."""
-        view = self._cached(range(len(self.grid))[index]).view()
+        view = np.asarray(self._cached(range(len(self.grid))[index]), np.float32).view()
         view.flags.writeable = False
         return view
 
@@ -45,7 +45,8 @@ class Volume:
         self, slices: Iterable[int], rows: slice = slice(None), columns: slice = slice(None)
     ) -> Values:
         """Return part of one or more slices as a new array of (slice, row, column)."""
-        return np.array([self.plane(index)[rows, columns].copy() for index in slices])
+        planes = (self._cached(range(len(self.grid))[index]) for index in slices)
+        return np.array([plane[rows, columns].astype(np.float32) for plane in planes])
 
     def around(self, points_mm: Floats, margin_mm: float = 0.0) -> tuple[Grid, Values]:
         """Return the smallest box of voxels that holds points (n, 3) and a margin, with its grid.
@@ -118,7 +119,9 @@ class Volume:
         kept = np.unique([*range(0, len(grid), stride), *sparse, *(sparse + 1), len(grid) - 1])
 
         def read(index: int) -> Values:
-            whole = source(int(kept[index]))[: rows * down, : columns * across]
+            whole = np.asarray(source(int(kept[index])), np.float32)[
+                : rows * down, : columns * across
+            ]
             bands = whole.reshape(rows, down, -1).sum(axis=1)
             summed = sum(
                 (bands[:, start::across] for start in range(1, across)), bands[:, ::across]

@@ -4,6 +4,7 @@ The two functions here take and give SimpleITK images, and points in LPS millime
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from dicomnode.segment.errors import NotAssessedError
@@ -19,10 +20,11 @@ def nodule(image: "Image", seed_mm: Sequence[float]) -> "Image":
 
     Raises `NotAssessedError`, with the reason, where the method cannot be trusted.
     """
-    from dicomnode.imaging.itk import image_of_region, point_of, volume_of_image
+    from dicomnode.imaging.itk import image_of_outline, point_of, volume_of_image
     from dicomnode.segment.lung.outline import outline_nodule
 
-    return image_of_region(outline_nodule(volume_of_image(image, "CT"), point_of(seed_mm)), image)
+    outline = partial(outline_nodule, volume_of_image(image, "CT"), point_of(seed_mm))
+    return image_of_outline(outline, image, is_binary=True)
 
 
 def partial_volume(
@@ -39,9 +41,10 @@ def partial_volume(
     """
     import numpy as np
 
-    from dicomnode.imaging.itk import image_of_region, point_of, volume_of_image
+    from dicomnode.imaging.itk import image_of_outline, point_of, volume_of_image
     from dicomnode.segment.mixture.volumetry import tumour_fraction
 
     corners_mm = np.array([point_of(corner_mm), point_of(opposite_corner_mm)])
-    fraction = tumour_fraction(volume_of_image(image, "MR"), corners_mm, fill_holes=fill_holes)
-    return image_of_region(fraction, image)
+    volume = volume_of_image(image, "MR")
+    outline = partial(tumour_fraction, volume, corners_mm, fill_holes=fill_holes)
+    return image_of_outline(outline, image, is_binary=False)
