@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dicomnode.cli.options import ConfigOption, ProfileOption, profile_from
-from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, print_json, printable
+from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, overwritten, print_json, printable
 from dicomnode.cli.problems import Problem, end_with, problems_in
 from dicomnode.cli.table_options import (
     DateOrderOption,
@@ -169,7 +169,7 @@ def _write_summaries(
         files |= {"waterfall.png": waterfall_png(summaries), "spider.png": spider_png(summaries)}
     paths = {out / name: data for name, data in files.items()}
     for path in paths:
-        if path.exists() and any(map(path.samefile, inputs)):
+        if overwritten(path, inputs):
             fail(f"The results would replace {path}. Choose another --out.", WRONG_USAGE)
     out.mkdir(parents=True, exist_ok=True)
     for path, data in paths.items():

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dicomnode.cli.output import JsonOption, fail, print_json, printable
-from dicomnode.cli.table_options import DecimalOption, SheetOption, print_remarks, spelling_from
+from dicomnode.cli.table_options import (
+    DecimalOption,
+    SheetOption,
+    TableArgument,
+    print_remarks,
+    spelling_from,
+)
 
 if TYPE_CHECKING:
     from dicomnode.core.calibration import Calibration
@@ -15,10 +21,7 @@ if TYPE_CHECKING:
 
 
 def calibrate(
-    table: Annotated[
-        Path,
-        typer.Argument(metavar="TABLE", exists=True, dir_okay=False, help="A CSV or xlsx file."),
-    ],
+    table: TableArgument,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", file_okay=False, help="Write a Bland-Altman plot here."),

@@ -1,6 +1,5 @@
 """`dicomnode features`: the radiomic features of one case or of a cohort."""
 
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dicomnode.cli.options import ConfigOption, ProfileOption, profile_from
-from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, print_json, printable
+from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, overwritten, print_json, printable
 from dicomnode.cli.problems import Problem, end_with
 from dicomnode.cli.table_options import DecimalOption, SheetOption, spelling_from
-from dicomnode.cli.terminal import print_paragraph, print_table, progress
+from dicomnode.cli.terminal import progress
 from dicomnode.loading import loading
 
 if TYPE_CHECKING:
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from dicomnode.followup.radiomics.cases import Row
     from dicomnode.followup.radiomics.plan import Plan
 
-_MOST_SHOWN = 6
 _MOST_PROBLEMS_SHOWN = 20
 
 
@@ -90,14 +88,15 @@ def features(
     from dicomnode.read.table_file import TableError, is_table
 
     chosen = profile_from(profile, config)
-    inputs = [*paths, *filter(None, (mask, non_contrast, non_contrast_mask))]
-    if out and (not out.parent.is_dir() or (out.exists() and any(map(out.samefile, inputs)))):
+    inputs = [*paths, mask, non_contrast, non_contrast_mask]
+    if out and (not out.parent.is_dir() or overwritten(out, inputs)):
         fail(f"--out {out} is in no folder, or would replace the input.", WRONG_USAGE)
     if not mask and (label or non_contrast or non_contrast_mask):
         fail("--label and the --non-contrast options go with --mask.", WRONG_USAGE)
     if non_contrast_mask and not non_contrast:
         fail("--non-contrast-mask goes with --non-contrast.", WRONG_USAGE)
     with loading():
+        from dicomnode.cli.feature_rows import row_name, show_rows
         from dicomnode.followup.radiomics.cohort import dicom_cases, rows_of_all
         from dicomnode.read.case_list import Case, name_of, read_case_list
         from dicomnode.read.image_file import is_image_file
@@ -135,7 +134,7 @@ def features(
         fail("--change needs DICOM, which tells whether two visits' scans are alike.", WRONG_USAGE)
     rows = rows_of_all(cases or dicom_cases(paths, jobs, progress), chosen, plan, jobs, progress)
     problems: list[Problem] = [
-        {"file": None, "reason": f"{_name(row)}: {' '.join(row.features.problems)}"}
+        {"file": None, "reason": f"{row_name(row)}: {' '.join(row.features.problems)}"}
         for row in rows
         if row.features.problems
     ]
@@ -149,7 +148,7 @@ def features(
         if out:
             typer.echo(f"Wrote {len(rows):,} row(s) to {printable(str(out))}.")
         else:
-            _show([row for row in rows if row.features.values], plan)
+            show_rows([row for row in rows if row.features.values], plan)
     _end(rows, plan, problems, as_json)
 
 
@@ -193,33 +192,6 @@ def _plan(wanted: "Radiomics") -> "Plan":
         return plan_of(wanted)
     except ConfigError as error:
         fail(str(error), WRONG_USAGE)
-
-
-def _name(row: "Row") -> str:
-    return ", ".join(filter(None, (row.patient, row.date, row.lesion))) or "A case"
-
-
-def _show(rows: Sequence["Row"], plan: "Plan") -> None:
-    from dicomnode.results.feature_rows import score_in_words
-
-    shown = rows[:_MOST_SHOWN]
-    if not shown:
-        return
-    names = dict.fromkeys(name for row in shown for name in row.features.values)
-    cells = ([f"{r.features.values.get(n, math.nan):.6g}" for r in shown] for n in names)
-    print_table(
-        ["Feature", *(f">{printable(_name(row))}".replace(", ", "\n") for row in shown)],
-        (
-            [name, *(c.replace("nan", "-") for c in row)]
-            for name, row in zip(names, cells, strict=True)
-        ),
-    )
-    for row in shown:
-        for said in filter(None, (*row.features.remarks, score_in_words(row.features))):
-            print_paragraph(f"{_name(row)}: {said}")
-    print_paragraph(plan.settings_text, "Settings: ")
-    if len(rows) > len(shown):
-        typer.echo(f"{len(rows) - len(shown):,} more lesion(s): --out or --json gives them all.")
 
 
 def _end(

@@ -7,8 +7,14 @@ from typing import Annotated
 
 import typer
 
-from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, print_json, printable
-from dicomnode.cli.table_options import DecimalOption, SheetOption, print_remarks, spelling_from
+from dicomnode.cli.output import WRONG_USAGE, JsonOption, fail, overwritten, print_json, printable
+from dicomnode.cli.table_options import (
+    DecimalOption,
+    SheetOption,
+    TableArgument,
+    print_remarks,
+    spelling_from,
+)
 from dicomnode.cli.terminal import print_paragraph, print_table, progress
 from dicomnode.radiomics.models.recipe import Recipe
 
@@ -19,10 +25,6 @@ app = typer.Typer(
 )
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A JSON model file, or rectal-pcr.")
-]
-TableArgument = Annotated[
-    Path,
-    typer.Argument(metavar="TABLE", exists=True, dir_okay=False, help="A CSV or xlsx file."),
 ]
 
 
@@ -202,7 +204,7 @@ def _failing(remarks: list[str]) -> Iterator[None]:
 
 
 def _write(out: Path, content: bytes, *tables: Path | None) -> None:
-    if out.exists() and any(table and out.samefile(table) for table in tables):
+    if overwritten(out, tables):
         fail(f"--out would overwrite the table {out}. Choose another name.", WRONG_USAGE)
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(content)

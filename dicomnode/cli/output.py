@@ -1,7 +1,9 @@
 """Answers go to standard output, and errors to standard error."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -39,6 +41,15 @@ def fail(message: str, status: int = NOT_EVALUATED) -> NoReturn:
     """End the command with an error."""
     print_error(message)
     raise typer.Exit(status)
+
+
+def overwritten(out: Path, inputs: Iterable[Path | None]) -> Path | None:
+    """Return the input, under whatever name, that writing to `out` would destroy."""
+    for path in filter(None, inputs):
+        with suppress(OSError):
+            if out.samefile(path):
+                return path
+    return None
 
 
 def printable(text: str) -> str:

@@ -1,11 +1,10 @@
 """Check the paths of `dicomnode segment`, and write its file. Loaded only when that runs."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from dicomnode.cli.output import WRONG_USAGE, fail
+from dicomnode.cli.output import WRONG_USAGE, fail, overwritten
 from dicomnode.cli.terminal import progress
 from dicomnode.followup.folders import files_in
 from dicomnode.followup.segmenting import (
@@ -67,7 +66,5 @@ def _check_out(out: Path, inputs: Sequence[Path], suffixes: tuple[str, ...]) -> 
         fail(f"--out must end in one of {', '.join(suffixes)}.{why}", WRONG_USAGE)
     if not out.parent.is_dir():
         fail(f"There is no folder {out.parent} for --out.", WRONG_USAGE)
-    for path in inputs:
-        with suppress(OSError):
-            if out.samefile(path):
-                fail(f"--out would overwrite {path}, which is an input.", WRONG_USAGE)
+    if path := overwritten(out, inputs):
+        fail(f"--out would overwrite {path}, which is an input.", WRONG_USAGE)

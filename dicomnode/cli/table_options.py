@@ -1,6 +1,7 @@
 """The options that settle what a table leaves open."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -26,6 +27,10 @@ class DateOrder(StrEnum):
     YMD = "ymd"
 
 
+TableArgument = Annotated[
+    Path,
+    typer.Argument(metavar="TABLE", exists=True, dir_okay=False, help="A CSV or xlsx file."),
+]
 DecimalOption = Annotated[
     Decimal | None, typer.Option(help="A table's decimal mark, where its numbers leave that open.")
 ]
