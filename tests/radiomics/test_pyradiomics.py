@@ -145,6 +145,27 @@ def test_random_regions_agree(oracle, choice, kind):
         assert_agree(extract(*images, Settings(**ours)), expected, mesh)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")  # in PyRadiomics' mean of no direction
+@pytest.mark.parametrize("sd", [0, 60])
+@pytest.mark.parametrize(
+    "voxels",
+    [
+        np.s_[[1, 2], [1, 2], [1, 2]],
+        np.s_[[1, 1], [1, 4], [1, 4]],
+        np.s_[[1, 1], [1, 2], [1, 3]],
+        np.s_[[1, 1, 4], [1, 1, 5], [1, 2, 3]],
+        np.s_[::2, ::2, ::2],
+        np.s_[1::3, 1:5, 1:5],
+    ],
+    ids=["touching", "in line", "out of line", "a pair and one", "lattice", "two slices"],
+)
+def test_a_few_scattered_voxels_agree_even_in_what_is_undefined(oracle, voxels, sd):
+    inside = np.zeros((6, 6, 6), bool)
+    inside[voxels] = True
+    images = as_image(mottled(inside.shape, sd=sd).astype(np.int16)), as_image(inside)
+    assert extract(*images) == pytest.approx(oracle(*images), abs=1e-6, rel=1e-6, nan_ok=True)
+
+
 def test_hundreds_of_grey_levels_agree(oracle):
     images = as_image(mottled((10, 12, 14), sd=700)), as_image(ellipsoid((10, 12, 14)))
     assert_agree(extract(*images), oracle(*images))

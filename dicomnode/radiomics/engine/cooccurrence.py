@@ -28,6 +28,8 @@ def cooccurrence(steps: Counts, present: NDArray[np.intp], is_ibsi: bool) -> Flo
     if len(present) > 1:
         # Haralick's Q is similar to the square of this symmetric matrix.
         features[:count, _MCC] = second_magnitudes(scaled[:count])
+    elif not (count or is_ibsi):  # PyRadiomics gives one grey level its MCC without any pair
+        return np.where(np.arange(features.shape[1]) == _MCC, 1.0, np.nan)[None]
     return features[:count]
 
 
