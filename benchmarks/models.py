@@ -17,7 +17,7 @@ from dicomnode.radiomics.models.evaluation import Method
 from dicomnode.radiomics.models.recipe import Recipe
 from dicomnode.radiomics.models.training import Plan, train
 from dicomnode.radiomics.rectal.features import rectal_features
-from dicomnode.radiomics.rectal.fractal import fractal_dimensions
+from dicomnode.radiomics.rectal.fractal import fractal_dimensions, tiled_dimensions
 from dicomnode.read.table import Spelling
 from dicomnode.results.training_summary import with_interval
 from tests.radiomics.fractals import KNOWN
@@ -26,10 +26,11 @@ COHORTS = Path(__file__).resolve().parents[2] / "shared/data/radiomics-cohorts"
 
 
 def fractals(_):
-    yield from _head("Shape", "True", "64 to 86 pixels", "243 to 256 pixels")
+    yield from _head("Shape", "True", "The paper's boxes", "Tiled boxes")
     for name, (dimension, *shapes) in KNOWN.items():
-        found = (fractal_dimensions(shape)[0] for shape in shapes)
-        yield name, *(f"{each:.2f}" for each in (dimension, *found))
+        ways = fractal_dimensions, tiled_dimensions
+        found = (", ".join(f"{way(shape)[0]:.2f}" for shape in shapes) for way in ways)
+        yield name, f"{dimension:.2f}", *found
 
 
 def features(_):

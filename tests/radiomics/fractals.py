@@ -33,9 +33,20 @@ def disc(side):
     return (np.hypot(rows, columns) <= side / 2)[None]
 
 
+def koch(side):
+    points = np.array([0, side - 1], complex)
+    for _ in range(6):
+        start, third = points[:-1, None], np.diff(points)[:, None] / 3
+        points = np.append(start + third * [0, 1, 1 + np.exp(1j * np.pi / 3), 2], points[-1])
+    curve = np.zeros((1, side, side), bool)
+    curve[0, points.imag.round().astype(int), points.real.round().astype(int)] = True
+    return curve
+
+
 # Each is about as wide as a tumour of 60 mm, and then several times that.
 KNOWN = {
     "circle": (1.0, disc(86), disc(243)),
+    "Koch curve": (math.log(4, 3), koch(86), koch(243)),
     "Vicsek cross": (math.log(5, 3), cross(4), cross(5)),
     "Sierpinski triangle": (math.log2(3), triangle(6), triangle(8)),
     "Sierpinski carpet": (math.log(8, 3), carpet(4), carpet(5)),

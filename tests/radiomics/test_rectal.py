@@ -18,7 +18,7 @@ from dicomnode.radiomics.rectal import fractal
 from dicomnode.radiomics.rectal.features import rectal_features
 from dicomnode.radiomics.rectal.filters import BANDS, bands_of, laplacian_of_gaussian
 from dicomnode.radiomics.rectal.resampling import resampled
-from dicomnode.radiomics.rectal.runs import grey_level_non_uniformity
+from dicomnode.radiomics.rectal.runs import grey_level_non_uniformity, run_length_non_uniformity
 from dicomnode.radiomics.settings import FeatureError
 from tests.radiomics import fractals
 
@@ -52,10 +52,35 @@ def test_boxes_that_fit_a_shape_give_its_exact_dimension(shape, base, dimension)
     assert fractal.fitted_dimensions(sides, counts, counts > 0) == pytest.approx([dimension])
 
 
-def test_the_papers_boxes_find_a_smooth_outline_and_order_the_rough_ones():
-    found = [fractal.fractal_dimensions(small)[0] for _, small, _ in fractals.KNOWN.values()]
-    assert found[0] == pytest.approx(1, abs=0.07)
-    assert found == sorted(found)
+@pytest.mark.parametrize("name", fractals.KNOWN)
+def test_the_papers_boxes_find_a_curves_dimension_and_read_low_for_denser_shapes(name):
+    dimension, *shapes = fractals.KNOWN[name]
+    for shape in shapes:
+        (error,) = fractal.fractal_dimensions(shape) - dimension
+        assert abs(error) < 0.07 if name in ("circle", "Koch curve") else -0.4 < error < 0
+
+
+@pytest.mark.parametrize("name", fractals.KNOWN)
+def test_tiled_boxes_find_a_known_dimension_wherever_the_shape_lies(name):
+    dimension, *shapes = fractals.KNOWN[name]
+    for shape in shapes:
+        placed = np.pad(np.concatenate([shape, shape[:, ::-1, ::-1]]), ((1, 0), (5, 1), (2, 7)))
+        assert fractal.tiled_dimensions(placed) == pytest.approx([dimension] * 2, abs=0.1)
+
+
+def test_a_band_of_known_dimension_gives_it_as_a_feature():
+    dark = fractals.carpet(4)
+    found = rectal_features(*images(np.where(dark, 100.0, 900.0), np.ones_like(dark)))
+    assert found["rectal_band_0_50_fractal_tiled"] == pytest.approx(math.log(8, 3), abs=0.03)
+    assert found["rectal_uniformity"] == pytest.approx((8 / 9) ** 8 + (1 - (8 / 9) ** 4) ** 2)
+
+
+def test_a_bands_shape_is_that_of_the_ibsis_digital_phantom(data):
+    folder = data / "ibsi" / "ibsi_1_digital_phantom" / "nifti"
+    dark = np.pad(sitk.GetArrayFromImage(sitk.ReadImage(folder / "mask" / "mask.nii.gz")), 1) > 0
+    found = rectal_features(*images(np.where(dark, 1.0, 9.0), np.ones_like(dark), (0.7,) * 3))
+    assert found["rectal_band_0_50_asphericity"] == pytest.approx(0.186, abs=0.001)
+    assert found["rectal_band_0_50_compactness"] == pytest.approx(0.599, abs=0.001)
 
 
 def test_the_dimension_is_that_of_counting_box_by_box():
@@ -87,9 +112,11 @@ def test_non_uniformity_is_that_of_walking_along_each_line(levels):
     for plane in filter(np.any, levels):
         diagonals = ([each.diagonal(k) for k in range(-3, 5)] for each in (plane, plane[::-1]))
         for lines in (plane, plane.T, *diagonals):
-            runs = Counter(key for line in lines for key, _ in itertools.groupby(line) if key)
-            expected.append(sum(count**2 for count in runs.values()) / runs.total())
-    assert grey_level_non_uniformity(levels * 7.5, levels > 0) == pytest.approx(np.mean(expected))
+            runs = [(k, len([*run])) for line in lines for k, run in itertools.groupby(line) if k]
+            counts = (Counter(each).values() for each in zip(*runs, strict=True))
+            expected.append([sum(n**2 for n in each) / len(runs) for each in counts])
+    kinds = grey_level_non_uniformity, run_length_non_uniformity
+    assert [each(levels * 7.5, levels > 0) for each in kinds] == pytest.approx(np.mean(expected, 0))
 
 
 def test_a_slice_of_many_values_is_cut_into_100_bins():

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 FEWEST_BOXES, MOST_BOXES = 4, 100  # both exclusive
 FEWEST_POINTS = 5
+_FEWEST_ACROSS, _MOST_TILINGS = 4, 16
 
 
 def fractal_dimensions(inside: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -16,6 +17,28 @@ def fractal_dimensions(inside: NDArray[np.bool_]) -> NDArray[np.float64]:
     enough = kept.sum(axis=1) >= FEWEST_POINTS
     dimensions = fitted_dimensions(sides, counts[enough], kept[enough])
     return dimensions[dimensions >= 1]
+
+
+def tiled_dimensions(inside: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Return the dimension of the outline in each slice that has one, without the paper's bias.
+
+    The paper's boxes overhang an outline, which flattens the slope. These tile its bounding
+    square, from four across to two pixels wide.
+    """
+    found = []
+    for outline in filter(np.any, outline_of(inside)):
+        rows, columns = (each - each.min() for each in outline.nonzero())
+        side = max(rows.max(), columns.max()) + 1
+        tilings = min(side // 2 - _FEWEST_ACROSS + 1, _MOST_TILINGS)
+        if tilings >= FEWEST_POINTS:
+            across = np.linspace(_FEWEST_ACROSS, side // 2, tilings).round().astype(np.intp)
+            box = np.outer(across, np.arange(side)) // side
+            starts = np.cumsum(across**2) - across**2
+            touched = np.zeros(across @ across, np.intp)
+            touched[(starts[:, None] + across[:, None] * box)[:, rows] + box[:, columns]] = 1
+            counts = np.add.reduceat(touched, starts)
+            found.append(np.polyfit(np.log(across), np.log(counts), 1)[0])
+    return np.array(found)
 
 
 def outline_of(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
