@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from dicomnode.followup.radiomics.plan import Plan
 
 _MOST_PROBLEMS_SHOWN = 20
+_NO_OUTLINES = (
+    "These files hold no SEG or RTSTRUCT. For NIfTI, NRRD or MetaImage, give an image with --mask, "
+    "or a list with the columns image and mask."
+)
 
 
 def _file(meaning: str, metavar: str = "FILE") -> Any:
@@ -37,8 +41,11 @@ def features(
             "xlsx file with the columns image and mask.",
         ),
     ],
-    mask: Annotated[Path | None, _file("NIfTI, NRRD or MetaImage, with a label a lesion.")] = None,
-    label: Annotated[int | None, typer.Option(min=1, metavar="N", help="Only this label.")] = None,
+    mask: Annotated[Path | None, _file("NIfTI, NRRD or MetaImage labels; SEG; RTSTRUCT.")] = None,
+    label: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Only this label, segment or ROI of --mask."),
+    ] = None,
     non_contrast: Annotated[
         Path | None, _file("With --mask: the non-contrast phase of an arterial image.", "PATH")
     ] = None,
@@ -91,6 +98,8 @@ def features(
     inputs = [*paths, mask, non_contrast, non_contrast_mask]
     if out and (not out.parent.is_dir() or overwritten(out, inputs)):
         fail(f"--out {out} is in no folder, or would replace the input.", WRONG_USAGE)
+    if out and out.suffix.lower() in (".json", ".xlsx", ".gz"):
+        fail("--out writes CSV, so name it *.csv. --json prints JSON.", WRONG_USAGE)
     if not mask and (label or non_contrast or non_contrast_mask):
         fail("--label and the --non-contrast options go with --mask.", WRONG_USAGE)
     if non_contrast_mask and not non_contrast:
@@ -139,7 +148,7 @@ def features(
         if row.features.problems
     ]
     if not rows:
-        problems.append({"file": None, "reason": "These files hold no SEG or RTSTRUCT."})
+        problems.append({"file": None, "reason": _NO_OUTLINES})
     elif out:
         from dicomnode.results.feature_rows import features_csv
 

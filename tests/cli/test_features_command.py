@@ -68,6 +68,32 @@ def test_real_dicom_gives_the_numbers_of_the_same_data_as_nifti(data, tmp_path):
         assert found["features"] == pytest.approx(expected["features"], rel=1e-4)
 
 
+def test_the_ibsis_undated_dicom_gives_nearly_the_numbers_of_its_nifti(data):
+    folder = data / "ibsi" / "ibsi_1_ct_radiomics_phantom"
+    image, mask = sorted(folder.glob("nifti/*/*.nii.gz"))
+    (expected,), (found,) = lesions(image, "--mask", mask), lesions(folder / "dicom")
+    assert (found["lesion"], found["date"]) == ("GTV-1", None)
+    # The contours and the IBSI's mask differ in 229 of 125,256 voxels, all at the edge.
+    assert found["features"] == pytest.approx(expected["features"], rel=0.003)
+
+
+def test_an_outline_that_is_left_out_is_named_and_can_be_chosen(tmp_path):
+    images = series(pixels=np.full(grid().shape, 30))
+    large, small = sphere(images.grid, 7), sphere(images.grid, 6)
+    write(tmp_path / "ct", images)
+    outlines = seg(images, [Segment(large, label="A"), Segment(small, label="B")])
+    write(tmp_path / "outlines", outlines)
+    (path,) = (each for each in (tmp_path / "outlines").rglob("*") if each.is_file())
+    (tmp_path / "list.csv").write_text(f"image,mask,lesion\nct,{path},A\nct,{path},B\nct,{path},C")
+    (followed,) = lesions(tmp_path / "ct", path)
+    assert "Left out as other outlines of it" in followed["remarks"][0]
+    (numbered,) = lesions(tmp_path / "ct", "--mask", path, "--label", 2)
+    a, b, c = lesions(tmp_path / "list.csv", "--jobs", 1, status=1)
+    voxels = [each["features"]["original_firstorder_Energy"] / 30**2 for each in (a, b, numbered)]
+    assert voxels == [large.sum(), small.sum(), small.sum()]
+    assert "No lesion is named 'C'" in c["problem"]
+
+
 def test_a_list_carries_its_columns_and_outlasts_bad_cases(case, tmp_path):
     (tmp_path / "broken.nii.gz").write_bytes(b"no image")
     (tmp_path / "list.csv").write_text(
@@ -164,6 +190,7 @@ def test_every_optional_feature_has_a_valid_code(tmp_path):
         ([], "with --mask"),
         (["--mask", "mask.nii.gz", "--spacing", "1,2"], "list of 3"),
         (["--mask", "mask.nii.gz", "--set", "binWidth=5"], "is not a key"),
+        (["--mask", "mask.nii.gz", "--out", "all.xlsx"], "writes CSV"),
         (["--mask", "mask.nii.gz", "--change"], "needs DICOM"),
         (["--mask", "mask.nii.gz", "--out", "mask.nii.gz"], "would replace"),
         (["--mask", "mask.nii.gz", "--model", "other.json"], "The model's are: bin_width 10"),

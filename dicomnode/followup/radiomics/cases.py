@@ -1,18 +1,27 @@
 """The features of one case in files: a patient's DICOM, or an image with a mask."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
+from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.profile import Profile
-from dicomnode.followup.folders import assess_paths
+from dicomnode.followup.folders import Assessed, Contents, assess_paths, read_paths
 from dicomnode.followup.radiomics.features import OWN, Features, attempt
 from dicomnode.followup.radiomics.masks import features_by_label
 from dicomnode.followup.radiomics.plan import Plan
+from dicomnode.followup.radiomics.segments import features_as_drawn
 from dicomnode.followup.radiomics.visits import Extractor
 from dicomnode.followup.reports import reports_of
+from dicomnode.radiomics import FeatureError
 from dicomnode.read.case_list import Case
+from dicomnode.read.errors import attribute_name
 from dicomnode.read.image_file import is_image_file
+from dicomnode.read.lesion_kinds import LesionKind, kind_of
+from dicomnode.read.marks import is_marking
+from dicomnode.read.outlines import Description, Wanted
+
+_ADVICE = "--mask FILE --label N takes any segment or ROI by its number."
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +46,7 @@ def rows_of(case: Case, profile: Profile, plan: Plan) -> list[Row]:
             return Features.lacking(OWN, f"There is no file {absent[0]}.")
         has_mask_file = case.mask and is_image_file(case.mask)
         rows.extend(_of_masks(case, plan) if has_mask_file else _of_dicom(case, profile, plan))
-        return Features() if rows else Features.lacking(OWN, "No lesion is outlined.")
+        return Features()
 
     ending = attempt(OWN, work)
     return [*rows, failed(case, ending)] if ending.problems else rows
@@ -55,31 +64,72 @@ def _of_masks(case: Case, plan: Plan) -> Iterator[Row]:
         yield Row(case.patient, case.date, lesion, features.scored(plan), case.carried)
 
 
-def _of_dicom(case: Case, profile: Profile, plan: Plan) -> Iterator[Row]:
+def _of_dicom(case: Case, profile: Profile, plan: Plan) -> list[Row]:
     """Only outlines that were given count: none is carried over to a later scan."""
     if any(map(is_image_file, case.paths)):
-        yield failed(case, Features.lacking(OWN, "A SEG or an RTSTRUCT needs its DICOM images."))
-        return
+        raise FeatureError("A SEG or an RTSTRUCT needs its DICOM images.")
+    if case.label:
+        drawn = _as_drawn(case, plan, read_paths(case.paths), lambda it: it.number == case.label)
+        return drawn or [_failure(case, f"No segment or ROI has the number {case.label}.")]
     assessed = assess_paths(case.paths, profile, propagate=False)
-    extractor, rows = Extractor(assessed.contents.catalogue, assessed.objects), list[Row]()
+    rows = list(_of_lesions(case, plan, assessed))
+    if case.lesion and not rows:
+        drawn = _as_drawn(case, plan, assessed.contents, lambda it: it.name == case.lesion)
+        return drawn or [_failure(case, f"No lesion is named {case.lesion!r}.")]
+    if not rows:
+        left_out = (note.text for each in assessed.objects for note in _of_choice(each.notes))
+        return [_failure(case, " ".join(["No lesion is outlined.", *left_out, _ADVICE]))]
+    return rows
 
-    def add(patient: str, date: object, lesion: str, features: Features) -> None:
-        rows.append(Row(case.patient or patient, str(date or ""), lesion, features, case.carried))
 
-    def fail(patient: str, date: object, file: Path | None, why: str) -> None:
-        add(patient, date, "", Features.lacking(OWN, f"{file}: {why}" if file else why))
+def _of_lesions(case: Case, plan: Plan, assessed: Assessed) -> Iterator[Row]:
+    contents = assessed.contents
+    extractor = Extractor(contents.catalogue, assessed.objects)
+
+    def is_wanted(outline: Description) -> bool:
+        return outline.name == case.lesion if case.lesion else kind_of(outline) != LesionKind.OTHER
 
     for each in assessed.assessments:
+        patient = each.patient.id
         if each.held:
-            fail(each.patient.id, None, None, each.held)
+            yield _failure(case, each.held, patient)
         for report in reports_of(each):
+            notes = _of_choice(report.visit.notes if report.visit else ())
+            chosen = Features(remarks=tuple(note.text for note in notes))
             for lesion, features, _ in extractor.describe(report, plan):
                 if case.lesion in ("", lesion.name):
-                    add(each.patient.id, lesion.scan.date, lesion.name, features)
+                    features = replace(features | chosen, score=features.score)
+                    yield _row(case, patient, lesion.scan.date, lesion.name, features)
         for failure in each.failures:
-            fail(each.patient.id, failure.study.date, failure.path, failure.reason)
-    for header in assessed.contents.damaged:
-        fail(header.patient.id, header.date, header.path, header.problem or "")
-    if case.lesion and not rows:
-        fail("", case.date, None, f"No lesion is named {case.lesion!r}.")
-    yield from rows
+            # Without a date there is no visit to follow, but the features need none.
+            if attribute_name("StudyDate") in failure.reason:
+                undated = tuple(one for one in contents.outlines if one.path == failure.path)
+                if rows := _as_drawn(case, plan, replace(contents, outlines=undated), is_wanted):
+                    yield from rows
+                    continue
+            yield _failure(case, f"{failure.path}: {failure.reason}", patient, failure.study.date)
+    for header in contents.damaged:
+        yield _failure(case, f"{header.path}: {header.problem}", header.patient.id, header.date)
+
+
+def _as_drawn(case: Case, plan: Plan, contents: Contents, wanted: Wanted) -> list[Row]:
+    """Where the case names its SEG or RTSTRUCT, others that lie among the images do not count."""
+    named = [each for each in contents.outlines if case.mask and each.path.samefile(case.mask)]
+    return [
+        _row(case, image.patient.id, image.date, name, features)
+        for header in named or filterfalse(is_marking, contents.outlines)
+        for image, name, features in features_as_drawn(header, contents.catalogue, wanted, plan)
+    ]
+
+
+def _of_choice(notes: Iterable[Note]) -> list[Note]:
+    """Return the notes that say which outlines have no row."""
+    return [note for note in notes if note.code in (NoteCode.LEFT_OUT, NoteCode.DUPLICATE)]
+
+
+def _row(case: Case, patient: str, date: object, lesion: str, features: Features) -> Row:
+    return Row(case.patient or patient, str(date or case.date), lesion, features, case.carried)
+
+
+def _failure(case: Case, why: str, patient: str = "", date: object = None) -> Row:
+    return _row(case, patient, date, "", Features.lacking(OWN, why))
