@@ -90,7 +90,8 @@ def train(
 
     spelling, remarks = spelling_from(decimal, None, sheet), list[str]()
     headings = model_tables.Headings(outcome, positive or (), patient, cohort, features or ())
-    plan = training.Plan(recipe, rounds or recipe.rounds, folds, tuple(hold_out or ()), seed)
+    held_out = model_tables.cohorts_named(hold_out or (), tables)
+    plan = training.Plan(recipe, rounds or recipe.rounds, folds, held_out, seed)
     with _failing(remarks):
         cases, settings = model_tables.read_cases(tables, headings, spelling, remarks)
         if repeats:

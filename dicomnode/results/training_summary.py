@@ -1,5 +1,6 @@
 """The figures of a trained model, in words, in tables and as JSON."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from dicomnode.radiomics.models.evaluation import Evaluation, Method
@@ -12,6 +13,8 @@ Table = tuple[Sequence[str], list[Sequence[str]]]
 """Headings, of which those that start with '>' stand over numbers, and rows."""
 _NONE = "–"
 _MOST_CHOSEN = 8
+_USEFUL_SENSITIVITY = 0.2  # what chance finds at the cut-off's specificity of 0.8
+_FEW_ROWS = 10
 
 
 def title_of(model: Model) -> str:
@@ -30,6 +33,8 @@ def warnings_of(training: Training, settings: str | None) -> Iterator[str]:
     """Yield what a reader of the figures must know."""
     if not training.fit.rule.features:
         yield "No feature was selected, so the model gives every lesion the same probability."
+    else:
+        yield from _weaknesses(training)
     if not training.plan.held_out:
         yield "No cohort was held out, so it is not known how the model does at another site."
     if settings is None:
@@ -40,6 +45,19 @@ def warnings_of(training: Training, settings: str | None) -> Iterator[str]:
             yield f"{name_of(each)}: the outcomes separate fully, so probabilities are too sure."
         if each.not_computable and each.cohort and each.method is not Method.TRAINING:
             yield f"{name_of(each)}: {each.not_computable:,} row(s) lack a feature: not counted."
+
+
+def _weaknesses(training: Training) -> Iterator[str]:
+    said = next(each for each in training.evaluations if each.method is Method.TRAINING).predictions
+    if (found := said.rates()["sensitivity"] or 0) < _USEFUL_SENSITIVITY:
+        yield (
+            f"The cut-off finds only {100 * found:.0f} % of the training rows with the outcome, so "
+            "a negative call means little."
+        )
+    if isinstance(training.fit.rule, Tree):
+        rows = sorted(Counter(said.probability.tolist()).items())
+        if thin := [f"{p:.3f} on {count}" for p, count in rows if count < _FEW_ROWS]:
+            yield f"Some probabilities rest on few training rows: {', '.join(thin)}."
 
 
 def auc_table(evaluations: Sequence[Evaluation]) -> Table:

@@ -90,7 +90,7 @@ def test_scores_are_written_safely_and_a_row_without_one_says_why(trained, tmp_p
     rows = lesions()[:4]
     rows[2][SIGNAL], rows[3]["settings"] = "", "bin_width 5"
     table, out = write(tmp_path / "t.csv", rows), tmp_path / "scores.csv"
-    assert run("apply", trained[0] / "tki/model.json", table, "--out", out).exit_code == 0
+    assert run("apply", trained[0] / "tki", table, "--out", out).exit_code == 0
     found = list(csv.DictReader(out.read_text("utf-8-sig").splitlines()))
     assert [row["positive"] for row in found] == ["yes", "no", "", ""]
     assert (found[0]["patient"], found[0]["use"]) == ("'=P0", "For research use only")

@@ -18,6 +18,7 @@ from dicomnode.radiomics.models.recipe import Recipe
 from dicomnode.radiomics.models.scaling import standardised
 from dicomnode.radiomics.models.training import Plan, train
 from dicomnode.read.table import Spelling
+from dicomnode.results.training_summary import warnings_of
 
 both_recipes = pytest.mark.parametrize("recipe", list(Recipe))
 
@@ -136,6 +137,18 @@ def test_a_feature_that_separates_a_tiny_cohort_is_fitted(recipe):
     assert first(training, Method.CROSS_VALIDATED).predictions.auc().value == 1
 
 
+def test_a_cut_off_that_finds_almost_no_one_and_a_thin_leaf_are_warned_of():
+    # Two rows with the outcome stand apart; a third of the others share a level with its rest.
+    level, outcome = np.repeat([[2, 1, 1, 0], [1, 1, 0, 0]], [2, 28, 30, 60], axis=1)
+    cases = replace(noise(120, 1), values=level[:, None] * 1.0, outcome=outcome > 0)
+    warnings = " ".join(warnings_of(train(cases, Plan(Recipe.DELTA, 1, 2)), None))
+    assert "finds only 7 %" in warnings
+    assert "few training rows: 1.000 on 2." in warnings
+
+
+TWINS = noise(40, 10, cohorts="ab")
+
+
 @pytest.mark.parametrize(
     ("cases", "held_out", "cause"),
     [
@@ -143,6 +156,7 @@ def test_a_feature_that_separates_a_tiny_cohort_is_fitted(recipe):
         (noise(40, 3), ("x",), "no cohort 'x'"),
         (noise(40, 3), ("a",), "Every cohort"),
         (replace(noise(40, 3, cohorts="ab"), patient=np.arange(40) // 2), ("b",), "20 patient"),
+        (replace(TWINS, values=TWINS.values[np.arange(40) % 39]), ("b",), "very same features"),
         (replace(noise(40, 3), values=np.full((40, 3), 0.1)), (), "No feature is left"),
     ],
 )

@@ -48,11 +48,25 @@ def blaming(path: Path) -> Iterator[None]:
         raise ModelError(f"Could not evaluate {path}: {error}") from None
 
 
+def cohorts_named(names: Sequence[str], tables: Sequence[Path]) -> tuple[str, ...]:
+    """Return the names of cohorts, of which some may be given by their files.
+
+    >>> cohorts_named(["in/a.csv.gz", "b.csv", "c"], [Path("in/a.csv.gz"), Path("in/b.csv")])
+    ('a', 'b', 'c')
+    """
+    files = {table.name: _cohort_of(table) for table in tables}
+    return tuple(files.get(Path(name).name, name) for name in names)
+
+
+def _cohort_of(table: Path) -> str:
+    return re.sub(r"(?i)(\.\w{3,4})?(\.gz)?$", "", table.name, count=1)
+
+
 def read_cases(
     paths: Sequence[Path], headings: Headings, spelling: Spelling, remarks: list[str]
 ) -> tuple[Cases, str | None]:
     """Return the rows of all tables, and their settings. A patient's ID holds within its file."""
-    names = [re.sub(r"(?i)(\.\w{3,4})?(\.gz)?$", "", path.name, count=1) for path in paths]
+    names = list(map(_cohort_of, paths))
     if len(set(names)) < len(names):
         raise ModelError("Two tables have the same name. Give each once, under a name of its own.")
     parts, settings, ids = list[Cases](), set[str | None](), list[str]()

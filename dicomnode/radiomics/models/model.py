@@ -138,6 +138,7 @@ def load_model(path_or_name: str | Path) -> Model:
     is_shipped = str(path_or_name) in shipped_names()
     path = _SHIPPED / f"{path_or_name}.json" if is_shipped else Path(path_or_name)
     try:
+        path = path / "model.json" if path.is_dir() else path  # the folder that training wrote
         with path.open("rb") as file:
             data = file.read(MOST_FILE_BYTES + 1)
     except OSError as error:

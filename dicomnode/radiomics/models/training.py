@@ -17,6 +17,7 @@ from dicomnode.radiomics.models.roc import placements
 
 FEWEST_PATIENTS = 5
 """Of each outcome. Even two folds then leave two to test a feature on."""
+_TELLING_VALUES = 10  # two rows that share so many different values are of one lesion
 ALL_COHORTS = "all training cohorts"
 Progress = Callable[[Sequence[int]], Iterable[int]]
 
@@ -77,6 +78,7 @@ class _Round:
 
 def train(cases: Cases, plan: Plan, progress: Progress = iter) -> Training:
     """Fit and validate, or raise `ModelError`. The result does not depend on the count of cores."""
+    _check_apart(cases)
     held = _held_out(cases, plan.held_out)
     training, unseen = cases.rows(~held), cases.rows(held)
     _check_enough(training)
@@ -125,6 +127,20 @@ def _held_out(cases: Cases, names: Sequence[str]) -> Flags:
             "on one side or, if they are different people, give them different IDs."
         )
     return held
+
+
+def _check_apart(cases: Cases) -> None:
+    """An ID holds within its file, so only its features give away a lesion that is in two."""
+    first: dict[bytes, int] = {}
+    for place, row in enumerate(cases.values):
+        pair = [first.setdefault(row.tobytes(), place), place]
+        are_apart = np.ptp(cases.cohort[pair]) and np.ptp(cases.patient[pair])
+        if are_apart and len(np.unique(row[np.isfinite(row)])) >= _TELLING_VALUES:
+            one, other = (cases.cohort_names[each] for each in cases.cohort[pair])
+            raise ModelError(
+                f"{one!r} and {other!r} hold a row with the very same features, so the model "
+                "would be tested on a lesion that it has seen. Put each patient in one cohort."
+            )
 
 
 def _check_enough(cases: Cases) -> None:
