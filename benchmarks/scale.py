@@ -1,15 +1,20 @@
-"""`assess --out` on a patient of ten times the size, to see that time and memory keep in step."""
+"""A patient of ten times the size, to see that time and memory keep in step."""
 
+import time
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 
-from benchmarks.timing import growth, prepared
+from benchmarks.main_job import time_to_report
+from benchmarks.timing import Cost, Row, best_of, growth, prepared
 from tests import synthetic
-from tests.nodes import COMMAND
+from tests.nodes import COMMAND, Node
+from tests.peers import Orthanc, storescu
 
 SLICES_PER_LESION = 15
 _RADIUS_MM = 5.5
@@ -28,6 +33,21 @@ def scale(case, rounds):
         for form, names in _FORMS.items():
             commands = ([*assess, *(each / name for name in names)] for each in patients)
             yield growth(f"`assess --out`, 3,000 slices, 200 {form}", rounds, *commands)
+    large, small = best_of(rounds, *(partial(_through_node, each) for each in patients))
+    work = "First object to SR and SEG in Orthanc, 3,000 slices, 200 tracked segments"
+    yield Row(work, large, "a tenth of it", small, 0.1)
+
+
+def _through_node(patient):
+    with (
+        TemporaryDirectory() as folder,
+        Orthanc(Path(folder, "pacs")) as pacs,
+        Node(folder, "--send-to", pacs.address) as node,
+    ):
+        started = time.perf_counter()
+        storescu(node.port, [patient / "images"])
+        time_to_report(node, pacs, patient / "tracked.dcm")
+        return Cost(time.perf_counter() - started)
 
 
 def write_patient(folder, lesions):

@@ -25,7 +25,7 @@ def two_workers(case, rounds):
     with TemporaryDirectory() as folder, Postgres() as postgres:
         queues = {
             "20 chest CT patients, linked by registration": chests,
-            "60 tiny patients": write_patients(Path(folder, "tiny"), 60, seed=1),
+            "30 tiny patients": write_patients(Path(folder, "tiny"), 30, seed=1),
         }
         for name, scans in queues.items():
             two, one = best_of(rounds, *(partial(_drain, scans, postgres, n) for n in (2, 1)))
