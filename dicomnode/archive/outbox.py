@@ -14,11 +14,11 @@ from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.index import note_used
 from dicomnode.archive.jobs import Job, JobKind, request
-from dicomnode.archive.tables import deliveries, identities, patients, results
+from dicomnode.archive.tables import deliveries, identities, patients, results, unissued
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.identities import Identity
 from dicomnode.followup.issued import Issued, ResultKind, standing
-from dicomnode.followup.scan import Study
+from dicomnode.followup.scan import Scan, Study
 
 
 class DeliveryState(StrEnum):
@@ -38,6 +38,7 @@ class Try(NamedTuple):
 
 
 Routes = Mapping[str, Collection[ResultKind]]
+IssuedByPlace = Mapping[tuple[str, int], Sequence[Issued]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +46,7 @@ class History:
     """A patient's results, oldest first, by study and slot; how many slots each study has; and
     the identity under which each outline was first reported."""
 
-    issued: Mapping[tuple[str, int], Sequence[Issued]]
+    issued: IssuedByPlace
     slots: Mapping[Study, int]
     identities: Mapping[str, Identity]
 
@@ -125,6 +126,25 @@ class Outbox:
                 connection.execute(upsert(identities).on_conflict_do_nothing(), named)
             note_used(connection, patient, report.visit.scans if report.visit else ())
         return True
+
+    def spare(self, patient: int, scans: Collection[Scan]) -> None:
+        """Keep from retention further scans that a patient's results are made from."""
+        if scans:
+            with self._database.writing() as connection:
+                note_used(connection, patient, scans)
+
+    def note_unissued(self, patient: int, job: JobKind, reasons: Sequence[str]) -> None:
+        """Replace the reasons why one of a patient's jobs can make no result."""
+        these = unissued.c.patient == patient, unissued.c.job == job
+        with self._database.reading() as connection:
+            noted = select(unissued.c.reason).where(*these).order_by(unissued.c.number)
+            if list(connection.scalars(noted)) == list(reasons):
+                return
+        with self._database.writing() as connection:
+            connection.execute(delete(unissued).where(*these))
+            for number, reason in enumerate(reasons):
+                row = {"patient": patient, "job": job, "number": number, "reason": reason}
+                connection.execute(insert(unissued), row)
 
     def readdress(self, routes: Routes) -> None:
         """Try again whatever waits or was refused, as far as its destination still gets its kind.

@@ -20,6 +20,7 @@ from dicomnode.archive.tables import (
     results,
     searches,
     studies,
+    unissued,
 )
 from dicomnode.read.source import IMAGES_MISSING
 
@@ -105,7 +106,7 @@ def arrivals(database: Database, limit: int, skip: int = 0) -> list[Arrival]:
 
 
 def _concerns(connection: Connection, most: int) -> Iterator[Concern]:
-    for listing in (_held, _failed, _damaged, _undelivered, _unfetched, _unfinished):
+    for listing in (_held, _failed, _unissued, _damaged, _undelivered, _unfetched, _unfinished):
         yield from listing(connection, most)
 
 
@@ -132,6 +133,14 @@ def _failed(connection: Connection, most: int) -> Iterator[Concern]:
         yield Concern("not evaluated", _named(name), why, number, f"measure:{digest}")
     for number, name, _, why in connection.execute(failed.where(no_images)):
         yield Concern("missing images", _named(name), why, number, waits=True)
+
+
+def _unissued(connection: Connection, most: int) -> Iterator[Concern]:
+    listed = select(unissued, patients.c.patient_id).join(patients).limit(most)
+    listed = listed.order_by(unissued.c.patient.desc(), unissued.c.job, unissued.c.number)
+    for row in connection.execute(listed):
+        retry = f"{row.job}:{row.patient}"
+        yield Concern("not issued", _named(row.patient_id), row.reason, row.patient, retry)
 
 
 def _damaged(connection: Connection, most: int) -> Iterator[Concern]:

@@ -1,13 +1,13 @@
 """Try again, now, what has failed."""
 
-from sqlalchemy import select, update
+from sqlalchemy import Text, cast, delete, select, update
 
 from dicomnode.archive.database import Database
 from dicomnode.archive.index import reassess
 from dicomnode.archive.jobs import Job, JobKind, request
 from dicomnode.archive.outbox import DeliveryState
 from dicomnode.archive.searches import search_again
-from dicomnode.archive.tables import deliveries, jobs, outlines
+from dicomnode.archive.tables import deliveries, jobs, outlines, unissued
 
 
 def retry(database: Database, what: str) -> bool:
@@ -22,6 +22,8 @@ def retry(database: Database, what: str) -> bool:
             return bool(numbers)
         job = select(jobs.c.kind).where(jobs.c.kind == kind, jobs.c.subject == subject)
         found = connection.scalar(job) is not None
+        unmade = unissued.c.job == kind, cast(unissued.c.patient, Text) == subject
+        found |= connection.execute(delete(unissued).where(*unmade)).rowcount > 0
         if kind == JobKind.DELIVER:
             refused = update(deliveries).where(
                 deliveries.c.destination == subject, deliveries.c.state == DeliveryState.REFUSED

@@ -189,6 +189,16 @@ deliveries = Table(
     Column("due_at", Double),
 )
 
+# Why the last run of one of a patient's jobs could make no result for a study.
+unissued = Table(
+    "unissued",
+    metadata,
+    Column("patient", ForeignKey("patients.id"), primary_key=True),
+    Column("job", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("reason", Text, nullable=False),
+)
+
 # Peers' requests for storage commitment that are still to be answered. `objects` is JSON.
 inquiries = Table(
     "inquiries",

@@ -8,7 +8,7 @@ from dataclasses import replace
 from enum import StrEnum
 
 from dicomnode.archive.cohort import Bar, Course, Sheets
-from dicomnode.archive.outbox import History
+from dicomnode.archive.outbox import IssuedByPlace
 from dicomnode.followup.assessment import Assessment, Visit
 from dicomnode.followup.issued import Issued, standing
 from dicomnode.node.chart import Chart
@@ -37,10 +37,10 @@ class State(StrEnum):
         return cls.VERIFIED if reports[-1].is_verified else cls.UNVERIFIED
 
 
-def courses_of(chart: Chart, history: History) -> list[tuple[Course, Sheets]]:
+def courses_of(chart: Chart, issued: IssuedByPlace) -> list[tuple[Course, Sheets]]:
     """Summarise each course, given what has been issued by now."""
     states = {
-        id(each.visit): State.of(history.issued.get((each.study.uid, each.slot), ()))
+        id(each.visit): State.of(issued.get((each.study.uid, each.slot), ()))
         for each in chart.reports
     }
     return [each for one in chart.assessments for each in _courses(one, states)]

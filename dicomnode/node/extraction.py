@@ -3,16 +3,14 @@
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import partial
 
-from dicomnode.archive.archive import Archive
 from dicomnode.archive.jobs import Job, JobKind
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.issued import Issued, ResultKind
 from dicomnode.followup.radiomics.features import Features
-from dicomnode.followup.radiomics.plan import Plan, plan_of
-from dicomnode.followup.radiomics.visits import Described, Extractor
+from dicomnode.followup.radiomics.plan import plan_of
+from dicomnode.followup.radiomics.visits import Extractor
 from dicomnode.node.tasks import Tasks
 from dicomnode.results.publish import Result, issued_sr
 from dicomnode.results.radiomics import publish_features
@@ -32,7 +30,7 @@ class _AfterLoss(Extractor):
 def extract(tasks: Tasks, patient: int, failure: str | None = None) -> float | None:
     """Issue the features of each report that has gone out. Return when to look again, if ever."""
     archive = tasks.archive
-    chart, catalogue = tasks.chart(patient)
+    chart, _ = tasks.chart(patient)
     if chart is None:
         archive.jobs.request(Job(JobKind.ASSESS, str(patient)))
         return None
@@ -44,22 +42,26 @@ def extract(tasks: Tasks, patient: int, failure: str | None = None) -> float | N
     # The chart's catalogue may have looked at a series before the last of these arrivals.
     extractor = _AfterLoss(Catalogue(archive.index), chart.objects, memo, arrivals)
     extractor.failure, waits = failure, list[float]()
-    for report in reversed(chart.reports):
-        earlier, visit = chart.issued_for(report), report.visit
+
+    def make(report: Report, earlier: Sequence[Issued]) -> list[Result]:
+        visit = report.visit
         wanted = visit.profile.radiomics if visit else None
         if (visit and not wanted) or not _is_due(report, earlier, adopted):
-            continue
+            return []
         plan = plan_of(wanted) if wanted else None
         if visit and plan and plan.needs_phases:
             # Nothing says how many images a phase with no outline has, so its study must settle.
             last_at = max(arrivals.get(scan.study.uid, 0.0) for scan in visit.scans)
             if (settled_at := last_at + tasks.settings.settle) > time.time():
                 waits.append(settled_at)
-                continue
+                return []
         described = extractor.describe(report, plan) if plan else []
-        make = partial(_publish, archive, patient, described, plan)
-        if not tasks.issue(make, patient, report, catalogue, earlier):
-            return time.time() + 1
+        if results := publish_features(report, described, plan, earlier, datetime.now()):
+            archive.outbox.spare(patient, {scan for each in described for scan in each.phases})
+        return results
+
+    if tasks.issuer.issue(JobKind.EXTRACT, patient, chart, chart.reports, make) is None:
+        return time.time() + 1
     if not waits:
         memo.forget_unused()
     return min(waits, default=None)
@@ -69,27 +71,3 @@ def _is_due(report: Report, earlier: Sequence[Issued], adopted: set[str]) -> boo
     """An earlier node's features stand while its report does: it may have had another phase."""
     sr, last = issued_sr(report, earlier), latest_of(ResultKind.RADIOMICS, earlier)
     return sr is not None and not (last and {sr.uid, last.uid} <= adopted)
-
-
-def _publish(
-    archive: Archive,
-    patient: int,
-    described: Sequence[Described],
-    plan: Plan | None,
-    report: Report,
-    _: object,
-    earlier: Sequence[Issued],
-    now: datetime,
-) -> list[Result]:
-    if results := publish_features(report, described, plan, earlier, now):
-        _keep_phases(archive, patient, described)
-    return results
-
-
-def _keep_phases(archive: Archive, patient: int, described: Sequence[Described]) -> None:
-    """Have an outline object watch the phases, as retention spares what is watched."""
-    if scans := {scan for each in described for scan in each.phases}:
-        studies, received = {scan.study.uid for scan in scans}, archive.measurements.of(patient)
-        if watcher := max(received or (), key=lambda each: each.study.uid in studies, default=None):
-            index = archive.index_for(watcher.header.path.stem)
-            index.series_named({scan.series_uid for scan in scans}, ())

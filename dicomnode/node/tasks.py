@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from dicomnode.archive.archive import Archive
@@ -15,19 +15,16 @@ from dicomnode.followup.catalogue import Catalogue
 from dicomnode.followup.issued import Issued
 from dicomnode.followup.measured import MeasuredObject, measure_object
 from dicomnode.followup.readiness import ready_at
-from dicomnode.followup.scan import Scan
 from dicomnode.node.arrivals import read_arrival
 from dicomnode.node.awaiting import ask_for_missing, held_until
 from dicomnode.node.chart import Chart, chart_of
 from dicomnode.node.courses import courses_of
+from dicomnode.node.issuing import Issuer
 from dicomnode.node.orders import note_titles
 from dicomnode.node.recovery import adopt_results, knows_less
 from dicomnode.node.settings import Settings
-from dicomnode.read.errors import UnreadableError
 from dicomnode.read.header import Header, Kind
 from dicomnode.read.index import describe_class
-from dicomnode.read.stack import Stack
-from dicomnode.results.errors import UnpublishableError
 from dicomnode.results.publish import Result, publish
 from dicomnode.results.summary import summarise
 
@@ -43,9 +40,9 @@ class Tasks:
     """The work of one process on the archive."""
 
     def __init__(self, settings: Settings, on_issue: Callable[[], None] = lambda: None) -> None:
-        self._on_issue = on_issue
         self.settings = settings
         self.archive = open_archive(settings)
+        self.issuer = Issuer(self.archive, settings, on_issue)
 
     def index(self, digests: Sequence[str], problem: str | None = None) -> None:
         """Move arrivals into the index. Given a problem, record that instead of reading them."""
@@ -110,26 +107,7 @@ class Tasks:
             return time.time()
         if is_awaiting:  # a search asks for an assessment when it ends, or begins to fail
             return awaited_until if math.isfinite(awaited_until) else None
-        adopted = archive.adoption.adopted(patient)
-        arrivals = archive.index.last_arrivals(chart.studies)
-        settled_at = {uid: arrival + self.settings.settle for uid, arrival in arrivals.items()}
-        lacking = archive.steps.lacking([u for u, at in settled_at.items() if at > time.time()])
-        waits = list(chart.carries_at)
-        # The latest visit first: it is the one that someone is waiting for.
-        for report in reversed(chart.reports):
-            if knows_less(report, chart.issued_for(report), adopted):
-                continue
-            due_at = ready_at(report, chart.objects, settled_at)
-            if report.study.uid in lacking:
-                due_at = max(due_at, settled_at[report.study.uid])
-            if due_at > time.time():
-                waits.append(due_at)
-            elif not self.issue(publish, patient, report, catalogue, chart.issued_for(report)):
-                return time.time()
-        if any(each.radiomics for each in self.settings.all_profiles):
-            archive.jobs.request(Job(JobKind.EXTRACT, str(patient)))
-        archive.cohort.save(patient, courses_of(chart, archive.outbox.history(patient)))
-        return min(waits, default=None)
+        return self._issue_due(patient, chart, catalogue)
 
     def draw(self, patient: int) -> float | None:
         """Issue the pages of each SR that has none yet. Return when to look again, if ever."""
@@ -137,34 +115,34 @@ class Tasks:
         if chart is None:
             self.archive.jobs.request(Job(JobKind.ASSESS, str(patient)))
             return time.time() + 1
-        for report in reversed(chart.reports):
-            if not self.issue(summarise, patient, report, catalogue, chart.issued_for(report)):
-                return time.time() + 1
-        return None
 
-    def issue(
-        self,
-        make: Callable[[Report, Callable[[Scan], Stack], Sequence[Issued], datetime], list[Result]],
-        patient: int,
-        report: Report,
-        catalogue: Catalogue,
-        earlier: Sequence[Issued],
-    ) -> bool:
-        """Issue what is new in a report. Tell whether the record that it was made from stands."""
-        try:
-            made = make(report, catalogue.stack_of, earlier, datetime.now())
-        except (UnpublishableError, UnreadableError) as error:
-            _log.error("No result can be made for a study of patient number %d. %s", patient, error)
-            return True
-        if not made:
-            return True
-        files, destinations = {each.issued: each.data for each in made}, self.settings.routes
-        if self.archive.measurements.unmeasured(patient):
-            return False
-        outbox, pictures = self.archive.outbox, self.settings.pictures
-        if not outbox.issue(patient, report, files, destinations, len(earlier), pictures):
-            return False
-        kinds = ", ".join(dict.fromkeys(each.kind.upper() for each in files))
-        _log.info("Issued %s for patient number %d.", kinds, patient)
-        self._on_issue()
-        return True
+        def make(report: Report, earlier: Sequence[Issued]) -> list[Result]:
+            return summarise(report, catalogue.stack_of, earlier, datetime.now())
+
+        issued = self.issuer.issue(JobKind.DRAW, patient, chart, chart.reports, make)
+        return time.time() + 1 if issued is None else None
+
+    def _issue_due(self, patient: int, chart: Chart, catalogue: Catalogue) -> float | None:
+        def make(report: Report, earlier: Sequence[Issued]) -> list[Result]:
+            return publish(report, catalogue.stack_of, earlier, datetime.now())
+
+        times, now = list(self._due_times(patient, chart)), time.time()
+        due = [report for report, at in times if at <= now]
+        if (issued := self.issuer.issue(JobKind.ASSESS, patient, chart, due, make)) is None:
+            return time.time()
+        if any(each.radiomics for each in self.settings.all_profiles):
+            self.archive.jobs.request(Job(JobKind.EXTRACT, str(patient)))
+        self.archive.cohort.save(patient, courses_of(chart, issued))
+        return min([*chart.carries_at, *(at for _, at in times if at > now)], default=None)
+
+    def _due_times(self, patient: int, chart: Chart) -> Iterator[tuple[Report, float]]:
+        """Yield each report that this node may issue, and from when."""
+        archive = self.archive
+        adopted = archive.adoption.adopted(patient)
+        arrivals = archive.index.last_arrivals(chart.studies)
+        settled_at = {uid: arrival + self.settings.settle for uid, arrival in arrivals.items()}
+        lacking = archive.steps.lacking([u for u, at in settled_at.items() if at > time.time()])
+        for report in chart.reports:
+            if not knows_less(report, chart.issued_for(report), adopted):
+                at, uid = ready_at(report, chart.objects, settled_at), report.study.uid
+                yield report, max(at, settled_at[uid]) if uid in lacking else at

@@ -35,16 +35,12 @@ class Work:
     at_once: Callable[[Means], int]
 
 
-def _measure(archive: Archive, workers: Workers, patient: int) -> None:
-    for outline in archive.measurements.unmeasured(patient):
-        try:
-            workers.run(Tasks.measure, outline)
-        except WorkerLostError as error:
-            workers.run(Tasks.measure, outline, f"The worker that measured it {error}.")
-
-
 def _assess(means: Means, patient: str) -> float | None:
-    _measure(means.archive, means.workers, int(patient))
+    for outline in means.archive.measurements.unmeasured(int(patient)):
+        try:
+            means.workers.run(Tasks.measure, outline)
+        except WorkerLostError as error:
+            means.workers.run(Tasks.measure, outline, f"The worker that measured it {error}.")
     return means.workers.run(Tasks.report, int(patient))
 
 

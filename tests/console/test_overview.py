@@ -2,6 +2,7 @@
 
 from tests.browser import Client
 from tests.followup.cases import ball, visit_of
+from tests.maintenance.sites import Site
 from tests.nodes import Node
 from tests.peers import Orthanc, storescu, wait_until
 from tests.synthetic import write
@@ -32,6 +33,20 @@ def test_outlines_wait_for_their_images_and_a_failed_measurement_can_be_retried(
     assert site.client.submit("/retry", {"what": failed["retry"]}).status == 303
     site.node.wait_until_idle()
     assert concern(site.client, "not evaluated", "SHORT") == failed
+
+
+def test_a_report_past_a_limit_needs_a_person_whose_retry_issues_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("dicomnode.results.seg._MOST_PIXEL_BYTES", 1)  # in this process alone
+    Site(tmp_path).take(visit_of(0, ball("A", 8)))
+    with Node(tmp_path) as node:
+        client = Client(node.console_port)
+        unissued = concern(client, "not issued", "P1")
+        needs_a_person, _ = client.get("/").text.split("<h2>Waiting</h2>")
+        assert "more than the 4 GiB of one SEG" in unissued["reason"] in needs_a_person
+        assert (node.state().results, node.state().jobs) == (0, 0)
+        assert client.submit("/retry", {"what": unissued["retry"]}).status == 303
+        node.wait_until_idle()
+        assert (node.state().results, node.state().concerns) == (2, ())
 
 
 def test_a_study_settles_and_a_pacs_is_away_and_then_refuses_until_a_retry(tmp_path):

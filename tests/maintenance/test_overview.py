@@ -5,10 +5,11 @@ import pytest
 from dicomnode.archive.figures import Backlog, figures
 from dicomnode.archive.jobs import Job, JobKind
 from dicomnode.archive.overview import overview
+from dicomnode.archive.retries import retry
 from dicomnode.archive.searches import Search, Sought
 from dicomnode.read.header import Patient
 from tests.followup.cases import ball, scan, visit_of
-from tests.maintenance.sites import Site
+from tests.maintenance.sites import Site, command
 
 
 def test_a_study_that_waits_for_outlines_raises_no_alarm(tmp_path):
@@ -31,6 +32,32 @@ def test_missing_images_wait_and_failures_are_named_and_counted(tmp_path):
         ("retrying", "Retention", False),
     }
     assert figures(archive.database).failing_fetches == 1
+
+
+def test_a_report_that_cannot_be_made_is_shown_and_rests_until_it_is_retried(
+    tmp_path, new_database
+):
+    site = Site(tmp_path, new_database())
+    site.receive(visit_of(0, ball("A", 6)))
+    site.tasks.index(site.archive.files.arrivals(100))
+    site.tasks.measure(*site.archive.measurements.unmeasured(1))
+    files = {path: path.read_bytes() for path in (site.data / "objects").rglob("*.dcm")}
+    for path in files:
+        path.write_bytes(b"")
+    database = site.take().archive.database
+    assert (site.rows("results"), site.rows("jobs")) == ([], [])
+    (concern,) = overview(database).concerns
+    assert (concern.state, concern.subject, concern.waits) == ("not issued", "Patient P1", False)
+    assert concern.reason.startswith("The study of 2026-01-05 gets no report. ")
+    assert "not issued" in command("status", *site.options)
+
+    assert retry(database, concern.retry)
+    assert overview(site.take().archive.database).concerns == (concern,)
+    for path, data in files.items():
+        path.write_bytes(data)
+    assert site.tasks.report(1) is None
+    assert overview(database).concerns == ()
+    assert {row.kind for row in site.rows("results")} == {"seg", "sr"}
 
 
 @pytest.mark.parametrize("pictures", [False, True])

@@ -192,6 +192,15 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_used_series_patient"), "used_series", ["patient"], unique=False)
     op.create_table(
+        "unissued",
+        sa.Column("patient", sa.Integer(), nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["patient"], ["patients.id"], name=op.f("fk_unissued_patient")),
+        sa.PrimaryKeyConstraint("patient", "job", "number", name=op.f("pk_unissued")),
+    )
+    op.create_table(
         "identities",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("patient", sa.Integer(), nullable=False),
