@@ -23,5 +23,9 @@ def test_the_wheel_holds_every_file_of_both_packages(tmp_path):
     files = [
         path for name in ("dicomnode", "sr_templates") for path in (CHECKOUT / name).rglob("*.*")
     ]
-    wanted = {path.relative_to(CHECKOUT).as_posix() for path in files if path.suffix != ".pyc"}
-    assert wanted <= set(zipfile.ZipFile(wheel).namelist())
+    wanted = {
+        path.relative_to(CHECKOUT).as_posix() for path in files if path.parent.name != "__pycache__"
+    }
+    assert wanted == {
+        name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name
+    }
