@@ -7,7 +7,7 @@ from decimal import Decimal
 from dicomnode.followup.radiomics.cases import Row
 from dicomnode.followup.radiomics.features import Features
 from dicomnode.followup.radiomics.plan import Plan
-from dicomnode.radiomics.models.model import RESEARCH_USE, NotComputable, Score
+from dicomnode.radiomics.models.model import RESEARCH_USE, Score
 from dicomnode.results.document import Document
 from dicomnode.results.spreadsheet import plain_csv
 
@@ -64,11 +64,7 @@ def _score(row: Row) -> tuple[float | None, bool | None, str | None]:
     score = row.features.score
     if isinstance(score, Score):
         return score.probability, score.positive, " ".join([f"{RESEARCH_USE}.", *score.caveats])
-    return (
-        None,
-        None,
-        f"Not computable. {score.reason}" if isinstance(score, NotComputable) else None,
-    )
+    return None, None, f"Not computable. {score.reason}" if score else None
 
 
 def _exact(value: float) -> Decimal | None:

@@ -95,10 +95,14 @@ def _of_lesions(case: Case, plan: Plan, assessed: Assessed) -> Iterator[Row]:
             yield _failure(case, each.held, patient)
         for report in reports_of(each):
             notes = _of_choice(report.visit.notes if report.visit else ())
-            chosen = Features(remarks=tuple(note.text for note in notes))
-            for lesion, features, _ in extractor.describe(report, plan):
+            for lesion, found, _ in extractor.describe(report, plan):
                 if case.lesion in ("", lesion.name):
-                    features = replace(features | chosen, score=features.score)
+                    own = (
+                        note.text
+                        for note in notes
+                        if note.code is NoteCode.LEFT_OUT or lesion.name in note.text
+                    )
+                    features = replace(found, remarks=(*found.remarks, *own))
                     yield _row(case, patient, lesion.scan.date, lesion.name, features)
         for failure in each.failures:
             # Without a date there is no visit to follow, but the features need none.

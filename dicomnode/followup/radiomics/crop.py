@@ -14,9 +14,8 @@ from dicomnode.imaging.placing import corner_on_grid
 from dicomnode.imaging.region import Region
 from dicomnode.imaging.volume import Volume
 from dicomnode.radiomics import FeatureError, Settings
+from dicomnode.radiomics.engine.resampling import SPLINE_REACH
 
-# A voxel's weight in a cubic B-spline falls by 0.27 with each step, so to 1e-12 over these.
-_SPLINE_VOXELS = 21
 _RESAMPLED_VOXELS = 8
 _LOG_SIGMAS = 12
 _LEAST_VOXELS = 2
@@ -133,7 +132,7 @@ def _even_run(grid: Grid, low: int, high: int) -> tuple[int, int]:
 
 
 def _margins(spacing_mm: NDArray[np.float64], settings: Settings) -> NDArray[np.int64]:
-    spline = _SPLINE_VOXELS if settings.resamples else _LEAST_VOXELS
+    spline = SPLINE_REACH + 1 if settings.resamples else _LEAST_VOXELS
     log_mm = _LEAST_MM + _LOG_SIGMAS * max(settings.log_sigmas_mm, default=0)
     return np.array(
         [

@@ -64,7 +64,7 @@ def own_features(plan: Plan, lesion: Outlined) -> Features:
         return found
     try:
         rectal = rectal_features(lesion.image, lesion.mask)
-    except ValueError as error:
+    except FeatureError as error:
         return found | Features.lacking("Rectal features", error)
     return found | Features({name: math.nan if v is None else v for name, v in rectal.items()})
 

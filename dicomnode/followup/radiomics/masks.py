@@ -95,10 +95,7 @@ def _labels(mask: sitk.Image) -> list[int]:
 def _label(image: sitk.Image, mask: sitk.Image, label: int) -> Outlined:
     """Put one label on the image's own grid, from which the mask's may be cropped or flipped."""
     lesion = lesion_of(image, mask, label)
-    drawn = sitk.Image(lesion.image.GetSize(), sitk.sitkUInt8)
-    drawn[lesion.box[::-1]] = sitk.GetImageFromArray(lesion.inside.astype(np.uint8))
-    drawn.CopyInformation(lesion.image)
-    return Outlined(lesion.image, drawn)
+    return Outlined(lesion.image, lesion.mask(lesion.image.GetSize()))
 
 
 def _region(lesion: Outlined) -> Region:

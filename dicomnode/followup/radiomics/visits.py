@@ -172,8 +172,9 @@ class Extractor:
         if lesion.verdict.status != "matched" or (lesion.size and lesion.size.doubtful):
             why = (
                 f"It may not be the same lesion as on {before.scan.date}: it has split or merged, "
+                "or its link is doubtful."
             )
-            return Features.lacking(BETWEEN_VISITS, why + "or its link is doubtful.")
+            return Features.lacking(BETWEEN_VISITS, why)
         now, then = self._own(lesion, outline, plan), self._own(before, before.outline, plan)
         remarks = [f"Changes between visits are from {before.scan.date}."]
         if lesion.scan.modality != "CT" and not plan.settings.normalised_sd:

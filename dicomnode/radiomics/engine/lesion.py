@@ -1,6 +1,7 @@
 """Find a mask's lesion on an image's grid."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -36,6 +37,15 @@ class Lesion:
         """Return the values of the lesion's voxels, in the order of `inside`."""
         values: NDArray[Any] = sitk.GetArrayViewFromImage(self.image)[self.box][self.inside]
         return values
+
+    def mask(self, size: Sequence[int]) -> sitk.Image:
+        """Return the lesion drawn on so many voxels (x, y, z) of the image, from its origin."""
+        mask = sitk.Image(size, sitk.sitkUInt8)
+        mask[self.box[::-1]] = sitk.GetImageFromArray(self.inside.astype(np.uint8))
+        mask.SetOrigin(self.image.GetOrigin())
+        mask.SetSpacing(self.image.GetSpacing())
+        mask.SetDirection(self.image.GetDirection())
+        return mask
 
     def cropped(self, margins: NDArray[Any]) -> "Lesion":
         """Return the lesion in an image that reaches at most so many voxels beyond it."""

@@ -15,7 +15,7 @@ _INTERPOLATORS = {
     Interpolator.NEAREST: sitk.sitkNearestNeighbor,
 }
 # A voxel's pull on a cubic spline falls by 0.268 a step: to 4e-12 after so many.
-_SPLINE_REACH = 20
+SPLINE_REACH = 20
 _PYRADIOMICS_MARGIN = 5  # its padDistance, which is all that its filters then see
 _ROUNDING_ERROR = 1e-7
 _SPLINE_ERROR = 1e-10  # of the greatest value
@@ -37,13 +37,18 @@ def resampled(lesion: Lesion, settings: Settings, margin_mm: float = 0.0) -> Les
     grid = _grid(lesion, new_mm, margins, centred=is_ibsi)
 
     how = sitk.sitkLinear if is_ibsi else sitk.sitkNearestNeighbor
-    shares = sitk.Resample(_mask(lesion), grid, sitk.Transform(), how, 0, sitk.sitkFloat32)
+    # Rounding decides which voxel is nearest to a point midway between two. With the mask drawn
+    # from the image's own origin, it decides as it does in PyRadiomics.
+    size = np.minimum([each.stop + 1 for each in lesion.box[::-1]], lesion.image.GetSize())
+    shares = sitk.Resample(
+        lesion.mask(size.tolist()), grid, sitk.Transform(), how, 0, sitk.sitkFloat32
+    )
     inside = sitk.GetArrayViewFromImage(shares) >= 0.5 - _ROUNDING_ERROR
     if not (box := box_of(inside)):
         raise FeatureError("Resampling leaves no voxel of the lesion. Use a finer spacing.")
 
     source = lesion.image
-    near = lesion.cropped(((margins + 2) * new_mm / old_mm + _SPLINE_REACH)[::-1]).image
+    near = lesion.cropped(((margins + 2) * new_mm / old_mm + SPLINE_REACH)[::-1]).image
     if settings.interpolator is Interpolator.BSPLINE:  # which works through all that it is given
         # ITK reads out of bounds along an axis of two voxels. a, b, a gives the same spline.
         source = sitk.WrapPad(near, [0, 0, 0], [int(n == 2) for n in near.GetSize()])
@@ -77,22 +82,6 @@ def _grid(
     corner = (first + low / ratio).tolist()
     grid.SetOrigin(lesion.image.TransformContinuousIndexToPhysicalPoint(corner))
     return grid
-
-
-def _mask(lesion: Lesion) -> sitk.Image:
-    """Draw the lesion from the image's own origin.
-
-    Rounding decides which voxel is nearest to a point midway between two, and from this origin
-    it decides as it does in PyRadiomics.
-    """
-    image, box = lesion.image, lesion.box[::-1]
-    size = [min(each.stop + 1, n) for each, n in zip(box, image.GetSize(), strict=True)]
-    mask = sitk.Image(size, sitk.sitkUInt8)
-    mask[box] = sitk.GetImageFromArray(lesion.inside.astype(np.uint8))
-    mask.SetOrigin(image.GetOrigin())
-    mask.SetSpacing(image.GetSpacing())
-    mask.SetDirection(image.GetDirection())
-    return mask
 
 
 def _stored(values: NDArray[Any], original: NDArray[Any], settings: Settings) -> NDArray[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from dicomnode.radiomics.models.cases import Floats
+from dicomnode.imaging.grid import Floats
 from dicomnode.radiomics.models.model import ModelError
 
 LEAST_ICC = 0.75

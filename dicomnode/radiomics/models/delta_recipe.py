@@ -5,7 +5,8 @@ from sklearn.linear_model import LassoCV
 from sklearn.model_selection import PredefinedSplit
 from sklearn.tree import DecisionTreeClassifier
 
-from dicomnode.radiomics.models.cases import Cases, Floats, Places
+from dicomnode.imaging.grid import Floats
+from dicomnode.radiomics.models.cases import Cases, Places
 from dicomnode.radiomics.models.rules import Leaf, Split, Tree
 
 MOST_CORRELATION = 0.95

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import stats
 
-from dicomnode.radiomics.models.cases import Flags, Floats, Places
+from dicomnode.imaging.grid import Floats
+from dicomnode.radiomics.models.cases import Flags, Places
 from dicomnode.radiomics.models.roc import Estimate, auc_difference, auc_of
 
 CALIBRATION_GROUPS = 5

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dicomnode.radiomics.models.cases import Cases, Floats
+from dicomnode.imaging.grid import Floats
+from dicomnode.radiomics.models.cases import Cases
 from dicomnode.radiomics.models.delta_recipe import fit_delta, leanings
 from dicomnode.radiomics.models.evaluation import Predictions
 from dicomnode.radiomics.models.model import ModelError, Scale

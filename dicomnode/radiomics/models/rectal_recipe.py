@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 
-from dicomnode.radiomics.models.cases import Cases, Floats
+from dicomnode.imaging.grid import Floats
+from dicomnode.radiomics.models.cases import Cases
 from dicomnode.radiomics.models.rules import Logistic
 from dicomnode.radiomics.models.univariate import ALPHA, association_p, aucs
 

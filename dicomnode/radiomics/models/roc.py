@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from dicomnode.radiomics.models.cases import Flags, Floats, Places
+from dicomnode.imaging.grid import Floats
+from dicomnode.radiomics.models.cases import Flags, Places
 
 LEAST_SPECIFICITY = 0.8
 Z_95 = float(special.ndtri(0.975))

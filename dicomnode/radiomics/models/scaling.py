@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dicomnode.radiomics.models.cases import Cases, Flags, Floats
+from dicomnode.imaging.grid import Floats
+from dicomnode.radiomics.models.cases import Cases, Flags
 from dicomnode.radiomics.models.model import Model, ModelError, Scale
 
 MOST_MISSING = 0.1

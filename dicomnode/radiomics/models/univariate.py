@@ -1,6 +1,7 @@
 """Tests of every feature at once. Arrays are (features, rows).
 
-SciPy's Shapiro-Wilk test takes one feature at a time, and 3,000 fits need millions of them.
+SciPy's Shapiro-Wilk and Mann-Whitney tests take over three times as long, and 3,000 fits need
+millions of them.
 """
 
 import math
@@ -8,9 +9,10 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from scipy import special
+from scipy import special, stats
 
-from dicomnode.radiomics.models.cases import Flags, Floats
+from dicomnode.imaging.grid import Floats
+from dicomnode.radiomics.models.cases import Flags
 
 ALPHA = 0.05
 FEWEST_FOR_NORMALITY = 12  # from here on Royston's formula holds, and below it the test is blind
@@ -88,9 +90,8 @@ def _mann_whitney_p(wins: Floats, ties: Floats, positives: int, negatives: int) 
 
 
 def _welch_p(values: Floats, outcome: Flags) -> Floats:
-    groups = values[:, outcome], values[:, ~outcome]
-    errors = [group.var(axis=1, ddof=1) / group.shape[1] for group in groups]
-    shares = sum(error**2 / (each.shape[1] - 1) for error, each in zip(errors, groups, strict=True))
-    error = errors[0] + errors[1]
-    t = np.abs(groups[0].mean(axis=1) - groups[1].mean(axis=1)) / np.sqrt(error)
-    return np.asarray(2 * special.stdtr(error**2 / shares, -t))
+    one, other = (
+        (group.mean(axis=1), group.std(axis=1, ddof=1), group.shape[1])
+        for group in (values[:, outcome], values[:, ~outcome])
+    )
+    return np.asarray(stats.ttest_ind_from_stats(*one, *other, equal_var=False).pvalue)
