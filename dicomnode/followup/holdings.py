@@ -31,7 +31,7 @@ def holdings_of(
     None are without `has_waited`. A study that someone has marked does not wait.
     """
     objects = [*received, *clicks(record.corrections, catalogue)]
-    objects, awaited = with_pointers_outlined(objects, record.outliner), []
+    objects, awaited = with_pointers_outlined(objects, record.outliner), list[Imaged]()
     if has_waited is None:
         return Holdings(objects, awaited)
     marked = {each.study.uid for each in objects if each.pointers}

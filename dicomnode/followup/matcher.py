@@ -22,6 +22,7 @@ class Matcher:
         self._stack_of = stack_of
         self._memo: Memo = dict[str, object]() if memo is None else memo
         self._alignments: dict[tuple[Scan, Scan], Alignment] = {}
+        self._with_images: dict[tuple[Scan, Scan], Alignment] = {}
 
     def same_anatomy(self, earlier: Scan, later: Scan) -> bool | None:
         """Tell whether two scans overlap, or None where their pixels cannot tell."""
@@ -60,13 +61,16 @@ class Matcher:
         from dicomnode.imaging.registration import align, unregistered
         from dicomnode.read.pixels import volume_of
 
-        stacks = self._stack_of(earlier), self._stack_of(later)
+        pair, stacks = (earlier, later), (self._stack_of(earlier), self._stack_of(later))
         try:
-            if (earlier, later) not in self._alignments:
-                # An alignment holds images, so only those to the newest scan are kept.
-                self._alignments = {k: v for k, v in self._alignments.items() if k[1] == later}
-                self._alignments[earlier, later] = align(*map(volume_of, stacks))
-            return work(self._alignments[earlier, later])
+            if pair not in self._with_images:
+                # Decoded images are large, so they are kept only for the newest scan's pairs.
+                self._with_images = {k: v for k, v in self._with_images.items() if k[1] == later}
+                known = self._alignments.get(pair)
+                found = (known.on if known else align)(*map(volume_of, stacks))
+                self._alignments[pair] = found.on(*map(volume_of, stacks))
+                self._with_images[pair] = found
+            return work(self._with_images[pair])
         except UnreadableError:
             return work(unregistered(stacks[0].grid, stacks[1].grid))
 

@@ -47,7 +47,7 @@ class Twins:
     def __init__(self, candidates: Sequence[Candidate]) -> None:
         self._placed = [each for each in candidates if each.finding.region]
         bounds = [each.finding.region.bounds_mm for each in self._placed if each.finding.region]
-        self._bounds = np.array(bounds).reshape(-1, 2, 3)
+        self._bounds = np.reshape(bounds, (-1, 2, 3)).transpose(1, 2, 0).copy()
         self._places = {each: place for place, each in enumerate(self._placed)}
         self._shared: dict[tuple[Candidate, Candidate], int] = {}
         self._by_uid = defaultdict[str, list[Candidate]](list)
@@ -59,8 +59,9 @@ class Twins:
         """Return the candidates of other segments whose boxes come close to this one's."""
         if one not in self._places:
             return []
-        low, high = self._bounds[self._places[one]]
-        gaps = np.maximum(self._bounds[:, 0] - high, low - self._bounds[:, 1]).max(axis=1)
+        lows, highs = self._bounds
+        low, high = self._bounds[..., self._places[one], None]
+        gaps = np.maximum(lows - high, low - highs).max(axis=0)
         return [
             other
             for other in map(self._placed.__getitem__, np.flatnonzero(gaps < _BREATHING_MM))

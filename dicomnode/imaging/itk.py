@@ -1,7 +1,7 @@
 """Carry volumes and regions to and from SimpleITK images, whose space is LPS like ours."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -29,9 +29,12 @@ def volume_of_image(image: sitk.Image, modality: str) -> Volume:
     return Volume(grid, modality, lambda index: _slices(image)[::order][index])
 
 
-def image_of_region(region: Region, like: sitk.Image) -> sitk.Image:
-    """Draw a region that lies on an image's grid: as bytes if it is binary, else as fractions."""
-    return _draw(region, _blank(like, is_binary=region.full == 1))
+def image_of_regions(regions: Mapping[int, Region], like: sitk.Image) -> sitk.Image:
+    """Draw regions on an image's grid: binary ones as their numbers, and others as fractions."""
+    drawn = _blank(like, is_binary=all(region.full == 1 for region in regions.values()))
+    for number, region in regions.items():
+        _draw(region, drawn, number)
+    return drawn
 
 
 def image_of_outline(
@@ -49,13 +52,15 @@ def _blank(like: sitk.Image, *, is_binary: bool) -> sitk.Image:
     return blank
 
 
-def _draw(region: Region, drawn: sitk.Image) -> sitk.Image:
+def _draw(region: Region, drawn: sitk.Image, label: int = 1) -> sitk.Image:
     grid, order = _grid_of(drawn)
     for section in region.sections:
         index, row, column = corner_on_grid(section, grid)
         pixels = section.patch.pixels
-        patch = pixels if region.full == 1 else pixels / np.float32(region.full)
+        patch = pixels * np.uint8(label) if region.full == 1 else pixels / np.float32(region.full)
         at = column, row, range(len(grid))[::order][index]
+        height, width = patch.shape
+        patch = np.maximum(patch, _slices(drawn)[at[2], row:, column:][:height, :width])
         piece = sitk.GetImageFromArray(patch[None] if drawn.GetDimension() == 3 else patch)
         spans = zip(at, piece.GetSize(), strict=False)
         drawn[tuple(slice(start, start + size) for start, size in spans)] = piece

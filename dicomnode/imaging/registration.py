@@ -49,6 +49,14 @@ class Alignment:
     likeness: float = 0.0
     overlap: float = 0.0
 
+    def on(self, earlier: Volume, later: Volume) -> "Alignment":
+        """Return the same alignment on other views of its scans, and so without their caches."""
+        if self.images is None:
+            return self
+        pairs = zip(self.images, (earlier, later), strict=True)
+        first, second = (replace(toned, volume=_fine(volume)) for toned, volume in pairs)
+        return replace(self, images=(first, second))
+
     def to_later(self, points_mm: Floats) -> Floats:
         """Return where points (n, 3) of the earlier scan lie in the later one."""
         return self.warps[0].forward(points_mm)
@@ -93,6 +101,10 @@ def align(earlier: Volume, later: Volume) -> Alignment:
     return replace(plain, warps=tuple(fitting))
 
 
+def _fine(volume: Volume) -> Volume:
+    return volume.reduced(2.5, 3)
+
+
 def _spacing_mm(*grids: Grid) -> float:
     width_mm = min(max(np.multiply(g.lattice.spacing_mm, (g.rows, g.columns))) for g in grids)
     spacing_mm = float(np.clip(width_mm / 60, 2, 6))
@@ -105,7 +117,7 @@ class _Pyramid:
     """One scan as sketches, the sharpest first."""
 
     def __init__(self, volume: Volume, spacing_mm: float) -> None:
-        fine = volume.reduced(2.5, 3)
+        fine = _fine(volume)
         self.coarse = fine.reduced(1.1 * spacing_mm, spacing_mm, keep=True)
         box = Box.of(volume.grid, spacing_mm)
         values = self.coarse.sample(box.points_mm()).reshape(box.shape)

@@ -3,4 +3,6 @@
 from dicomnode.loading import loading
 
 with loading():
-    import dicomnode.node.workers  # noqa: F401
+    import dicomnode.imaging.matching
+    import dicomnode.node.workers
+    import dicomnode.segment.lung.outline  # noqa: F401

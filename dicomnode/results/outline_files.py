@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from dicomnode.followup.issued import Issued, ResultKind
 from dicomnode.followup.outliner import Made
 from dicomnode.followup.scan import Study
 from dicomnode.imaging.grid import SAME_PLANE_MM, Grid
-from dicomnode.imaging.itk import image_of_region
+from dicomnode.imaging.itk import image_of_regions
 from dicomnode.imaging.region import Region
 from dicomnode.read.outlines import Algorithm
 from dicomnode.read.stack import Stack
@@ -37,11 +36,7 @@ def write_image_file(
     """Write each voxel's share of tumour, or else a mask that holds the lesions' numbers."""
     like = _image_on(like) if isinstance(like, Grid) else like
     regions = {number: _region(made, binary=binary) for number, made in lesions.items()}
-    drawn = (
-        image_of_region(region, like) * (number if region.full == 1 else 1)
-        for number, region in regions.items()
-    )
-    joined = reduce(sitk.Maximum, drawn)
+    joined = image_of_regions(regions, like)
     try:
         sitk.WriteImage(joined, path, useCompression=True)
     except RuntimeError as error:

@@ -18,7 +18,7 @@ from dicomnode.followup.radiomics.features import (
     phase_features,
 )
 from dicomnode.followup.radiomics.plan import Plan
-from dicomnode.imaging.itk import image_of_region, volume_of_image
+from dicomnode.imaging.itk import image_of_regions, volume_of_image
 from dicomnode.imaging.region import Region
 from dicomnode.radiomics import FeatureError
 from dicomnode.radiomics.engine.lesion import lesion_of
@@ -52,7 +52,7 @@ def features_by_label(case: Case, plan: Plan) -> dict[int, Features]:
                 plan, arterial, _label(plain, read(case.non_contrast_mask), label)
             )
         carried = carrier(case.non_contrast).carry([_region(arterial)], "the non-contrast phase")
-        drawn = image_of_region(carried.regions[0], plain)
+        drawn = image_of_regions({1: carried.regions[0]}, plain)
         remark = f"The non-contrast phase is {case.non_contrast.name}, {carried.remark}."
         return phase_features(plan, arterial, Outlined(plain, drawn, (remark,)))
 
