@@ -3,7 +3,7 @@
 import csv
 
 from dicomnode.core.profile import DEFAULT_PROFILE
-from dicomnode.followup.table import assess_table
+from dicomnode.followup.table.patients import assess_table
 from dicomnode.read.table import Spelling
 
 

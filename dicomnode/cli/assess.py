@@ -106,7 +106,7 @@ def assess(
 
 
 def _from_table(path: Path, profile: "Profile", spelling: "Spelling") -> _Outcome:
-    from dicomnode.followup.table import assess_table
+    from dicomnode.followup.table.patients import assess_table
     from dicomnode.read.table_file import TableError
 
     try:

@@ -36,7 +36,7 @@ def calibrate(
     """
     from dicomnode.core import calibration
     from dicomnode.core.profile import DEFAULT_PROFILE
-    from dicomnode.followup.table_repeats import read_repeats
+    from dicomnode.followup.table.repeats import read_repeats
     from dicomnode.read.table_file import TableError
 
     try:

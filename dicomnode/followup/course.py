@@ -7,10 +7,10 @@ from itertools import pairwise
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.followup.assessment import Visit
 from dicomnode.followup.attendance import Attendance
-from dicomnode.followup.comparison import Comparison, Linked
 from dicomnode.followup.corrections import Baseline
 from dicomnode.followup.facts import lesion_facts
 from dicomnode.followup.identities import identify, unique_names
+from dicomnode.followup.judging import Judging, Linked
 from dicomnode.followup.linker import Linker
 from dicomnode.followup.own_outlines import OwnOutlines
 from dicomnode.followup.record import Record
@@ -78,7 +78,7 @@ def _visits(course: Linked) -> Iterator[Visit]:
     ]
     judged = dict[tuple[frozenset[Track], int | None], dict[int, Visit]]()
     for case, last in {case: index for index, case in enumerate(cases)}.items():
-        judged[case] = Comparison(course, case[0], last).visits()
+        judged[case] = Judging(course, case[0], last).visits()
     for index, case in enumerate(cases):
         before = tuple(visit for place, visit in judged[case].items() if place < index)
         yield replace(judged[case][index], before=before)

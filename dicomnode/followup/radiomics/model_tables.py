@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dicomnode.followup.table_rows import is_total
+from dicomnode.followup.table.rows import is_total
 from dicomnode.radiomics.models.agreement import LEAST_ICC, repeatability
 from dicomnode.radiomics.models.cases import Cases
 from dicomnode.radiomics.models.model import Model, ModelError

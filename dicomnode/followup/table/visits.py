@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.sizes import Method, NonTargetStatus, Size, VisitSizes
-from dicomnode.followup.table_rows import agreed, lines_of
+from dicomnode.followup.table.rows import agreed, lines_of
 from dicomnode.read.table import Row
 from dicomnode.read.table_columns import Column, squeezed
 from dicomnode.read.table_file import TableError
@@ -16,7 +16,7 @@ _BY_HAND = {"manual", "manually", "hand", "byhand"}
 
 
 @dataclass(frozen=True, slots=True)
-class Attendance:
+class TableVisit:
     """The rows of one visit, by lesion. Those that name no lesion are under ""."""
 
     date: datetime.date | None
@@ -39,7 +39,7 @@ def day_of(row: Row) -> int:
     return row.day
 
 
-def attendances(rows: Sequence[Row]) -> Iterator[Attendance]:
+def visits_in(rows: Sequence[Row]) -> Iterator[TableVisit]:
     """Yield visits in order. Days close together are one, unless they measure a lesion twice."""
     by_day: dict[int, list[Row]] = {}
     for row in rows:
@@ -52,18 +52,18 @@ def attendances(rows: Sequence[Row]) -> Iterator[Attendance]:
     for days in runs:
         measured = [{row.lesion for row in by_day[day] if has_size(row)} for day in days]
         if len(days) == 1:
-            yield _attendance(by_day[days[0]])
+            yield _visit(by_day[days[0]])
         elif days[-1] - days[0] <= VISIT_DAYS and sum(map(len, measured)) == len(
             set[str]().union(*measured)
         ):
             note = f"Rows of {len(days)} days within {VISIT_DAYS} days were taken as one visit."
-            yield _attendance([row for day in days for row in by_day[day]], note)
+            yield _visit([row for day in days for row in by_day[day]], note)
         else:
             note = (
                 f"Another visit is within {VISIT_DAYS} days. They were kept apart, as together "
                 "they would measure a lesion twice or last too long. One date makes them one."
             )
-            yield from (_attendance(by_day[day], note) for day in days)
+            yield from (_visit(by_day[day], note) for day in days)
 
 
 def has_size(row: Row) -> bool:
@@ -71,7 +71,7 @@ def has_size(row: Row) -> bool:
     return (row.volume_mm3, row.long_axis_mm, row.short_axis_mm) != (None, None, None)
 
 
-def sizes_at(visit: Attendance, non_targets: Set[str], *, has_volumes: bool) -> VisitSizes:
+def sizes_at(visit: TableVisit, non_targets: Set[str], *, has_volumes: bool) -> VisitSizes:
     """Return what a visit's rows say. Rows that disagree raise `TableError`."""
     sizes, merged_into = {}, {}
     for name, rows in visit.rows.items():
@@ -97,12 +97,12 @@ def sizes_at(visit: Attendance, non_targets: Set[str], *, has_volumes: bool) -> 
     return VisitSizes(visit.day, sizes, merged_into, _non_target(visit, non_targets), new_lesions)
 
 
-def _attendance(rows: Sequence[Row], note: str = "") -> Attendance:
+def _visit(rows: Sequence[Row], note: str = "") -> TableVisit:
     by_lesion: dict[str, list[Row]] = {}
     for row in rows:
         by_lesion.setdefault(row.lesion, []).append(row)
     notes = (Note(NoteCode.IDENTITY, note),) if note else ()
-    return Attendance(rows[-1].date, day_of(rows[-1]), dict(sorted(by_lesion.items())), notes)
+    return TableVisit(rows[-1].date, day_of(rows[-1]), dict(sorted(by_lesion.items())), notes)
 
 
 def is_above_zero(row: Row) -> bool:
@@ -133,7 +133,7 @@ def _size(rows: Sequence[Row], subject: str, has_volumes: bool) -> Size | None:
     return Size(volume_mm3, long_mm, short_mm, method, slice_thickness_mm=thickness_mm or None)
 
 
-def _non_target(visit: Attendance, non_targets: Set[str]) -> NonTargetStatus | None:
+def _non_target(visit: TableVisit, non_targets: Set[str]) -> NonTargetStatus | None:
     """Return the word on all non-target disease, or else add up that on each such lesion."""
     others = (row for name, rows in visit.rows.items() if name not in non_targets for row in rows)
     overall: NonTargetStatus | None = agreed(others, Column.NON_TARGET, visit.when)

@@ -8,9 +8,9 @@ from typing import Any
 from dicomnode.core.change import ChangeError
 from dicomnode.core.profile import Profile
 from dicomnode.followup.judged import JudgedPatient
-from dicomnode.followup.table_course import TableCourse
-from dicomnode.followup.table_rows import is_total, lines_of, name_key, sort_rows
-from dicomnode.followup.table_visits import has_size
+from dicomnode.followup.table.course import TableCourse
+from dicomnode.followup.table.rows import is_total, lines_of, name_key, sort_rows
+from dicomnode.followup.table.visits import has_size
 from dicomnode.read.header import Patient
 from dicomnode.read.table import Row, Spelling, read_table
 from dicomnode.read.table_columns import Column

@@ -11,13 +11,13 @@ from dicomnode.core.sizes import LesionFacts, NonTargetStatus, Novelty, Role, Si
 from dicomnode.core.uids import derive_uid
 from dicomnode.core.verdicts import VisitVerdict
 from dicomnode.followup.judged import JudgedLesion, JudgedVisit
-from dicomnode.followup.table_rows import agreed, lines_of, name_key
-from dicomnode.followup.table_visits import (
-    Attendance,
-    attendances,
+from dicomnode.followup.table.rows import agreed, lines_of, name_key
+from dicomnode.followup.table.visits import (
+    TableVisit,
     has_size,
     is_above_zero,
     sizes_at,
+    visits_in,
 )
 from dicomnode.read.outlines import Code
 from dicomnode.read.table import NEW, Row
@@ -35,7 +35,7 @@ class TableCourse:
 
     def __init__(self, name: str, rows: Sequence[Row], *, has_volumes: bool) -> None:
         self._name = name
-        self._visits = list(attendances(rows))
+        self._visits = list(visits_in(rows))
         self._rows: dict[str, list[Row]] = {}
         for visit in self._visits:
             for lesion, own in visit.rows.items():
@@ -80,7 +80,7 @@ class TableCourse:
             notes = (*verdict.notes, *visit.notes, *self._remarks(index, start, verdict))
             yield JudgedVisit(self._name, visit.date, visit.day, lesions, verdict, notes, profile)
 
-    def _with_unmeasured(self, baseline: VisitSizes, visit: Attendance) -> VisitSizes:
+    def _with_unmeasured(self, baseline: VisitSizes, visit: TableVisit) -> VisitSizes:
         """Add the lesions that are there with no size, so that no sum is made without them."""
         unmeasured = {
             name: Size(None, uncertain=True)
@@ -167,7 +167,7 @@ def _treatment_day(rows: Sequence[Row]) -> int | None:
 
 
 def _thickness_changes(
-    verdict: VisitVerdict, visits: Sequence[Attendance], sizes: Sequence[VisitSizes], index: int
+    verdict: VisitVerdict, visits: Sequence[TableVisit], sizes: Sequence[VisitSizes], index: int
 ) -> list[Note]:
     texts: dict[str, None] = {}
     for name, size in sizes[index].sizes.items():

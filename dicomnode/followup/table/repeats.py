@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dicomnode.core.calibration import MOST_REPEATS, Repeats
-from dicomnode.followup.table_rows import lines_of, name_key, sort_rows
+from dicomnode.followup.table.rows import lines_of, name_key, sort_rows
 from dicomnode.read.table import Row, Spelling, read_table
 from dicomnode.read.table_columns import Column
 from dicomnode.read.table_file import TableError

@@ -33,7 +33,7 @@ class Linked:
     outlines: OwnOutlines
 
 
-class Comparison:
+class Judging:
     """The visits up to the `last`, with the node's outlines of the `own` lesions.
 
     An earlier visit that has only outlines of the node's which are not in use is passed over.
