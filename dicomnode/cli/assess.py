@@ -159,9 +159,9 @@ def _write_summaries(
     out: Path, patients: Sequence["JudgedPatient"], inputs: Sequence[Path], outcome: _Outcome
 ) -> None:
     from dicomnode.results.cohort import is_cohort, summaries_of
-    from dicomnode.results.spreadsheet import lesions_csv, visits_csv
+    from dicomnode.results.spreadsheet import TABLES
 
-    files = {"visits.csv": visits_csv(patients), "lesions.csv": lesions_csv(patients)}
+    files = {f"{name}.csv": table(patients) for name, table in TABLES.items()}
     summaries = list(summaries_of(patients))
     if is_cohort(summaries):
         from dicomnode.results.plots import spider_png, waterfall_png

@@ -10,13 +10,12 @@ from enum import StrEnum
 from dicomnode.archive.cohort import Bar, Course, Sheets
 from dicomnode.archive.outbox import IssuedByPlace
 from dicomnode.followup.assessment import Assessment, Visit
-from dicomnode.followup.issued import Issued, standing
+from dicomnode.followup.issued import Issued, ResultKind, standing
 from dicomnode.node.chart import Chart
 from dicomnode.results.cohort import summaries_of
 from dicomnode.results.document import STATUS
-from dicomnode.results.spreadsheet import lesions_csv, visits_csv
+from dicomnode.results.spreadsheet import TABLES
 
-_WRITERS = {"visits": visits_csv, "lesions": lesions_csv}
 _MOST_PERCENT = 1_000_000
 
 
@@ -31,7 +30,7 @@ class State(StrEnum):
     @classmethod
     def of(cls, earlier: Sequence[Issued]) -> "State":
         """Tell the state of a report as it was last issued."""
-        reports = [each for each in standing(earlier) if each.kind == "sr"]
+        reports = [each for each in standing(earlier) if each.kind is ResultKind.SR]
         if not reports:
             return cls.WITHDRAWN if earlier else cls.PENDING
         return cls.VERIFIED if reports[-1].is_verified else cls.UNVERIFIED
@@ -48,7 +47,7 @@ def courses_of(chart: Chart, issued: IssuedByPlace) -> list[tuple[Course, Sheets
 
 def export_headings(table: str) -> bytes:
     """Return the first line of the exported table of "visits" or of "lesions"."""
-    return _WRITERS[table](())
+    return TABLES[table](())
 
 
 def export_rows(table: str, sheets: Iterable[Sheets]) -> bytes:
@@ -87,7 +86,7 @@ def _courses(whole: Assessment, states: Mapping[int, State]) -> Iterator[tuple[C
                 if each.best_percent is not None and each.best_response
             },
         )
-        yield course, {table: _rows(table, whole, visits, stand) for table in _WRITERS}
+        yield course, {table: _rows(table, whole, visits, stand) for table in TABLES}
 
 
 def _rows(
@@ -96,7 +95,7 @@ def _rows(
     return [
         {heading: cell for heading, cell in row.items() if cell} | {"verification": state.value}
         for visit, state in zip(visits, states, strict=True)
-        for row in _read(_WRITERS[table]([replace(whole, visits=(visit,))]))
+        for row in _read(TABLES[table]([replace(whole, visits=(visit,))]))
     ]
 
 

@@ -10,9 +10,7 @@ from dicomnode.archive.belongings import look_up
 from dicomnode.node.chart import Chart
 from dicomnode.node.tasks import Tasks
 from dicomnode.results.document import assessments_document
-from dicomnode.results.spreadsheet import lesions_csv, visits_csv
-
-_TABLES = {"visits.csv": visits_csv, "lesions.csv": lesions_csv}
+from dicomnode.results.spreadsheet import TABLES
 
 
 def export(
@@ -25,8 +23,8 @@ def export(
 ) -> dict[str, Any]:
     """Write the tables and a folder for each patient, and return the assessments' document."""
     document: dict[str, Any] = {**assessments_document([]), "failed": [], "folders": {}}
-    for name, table in _TABLES.items():
-        (out / name).write_bytes(table([]))
+    for name, table in TABLES.items():
+        (out / f"{name}.csv").write_bytes(table([]))
     files = tasks.archive.files
     for patient_id in patient_ids:
         theirs = look_up(tasks.archive.database, patient_id, more_studies)
@@ -63,6 +61,6 @@ def _add(chart: Chart, document: dict[str, Any], out: Path) -> None:
         for each in chart.assessments
         for failure in each.failures
     ]
-    for name, table in _TABLES.items():
-        with (out / name).open("ab") as file:
+    for name, table in TABLES.items():
+        with (out / f"{name}.csv").open("ab") as file:
             file.write(table(chart.assessments).removeprefix(table([])))

@@ -88,6 +88,10 @@ def lesions_csv(patients: Iterable[JudgedPatient]) -> bytes:
     return csv_of([*_WHERE, *_LESION, *_ORIGIN], rows)
 
 
+TABLES = {"visits": visits_csv, "lesions": lesions_csv}
+"""The writer of each table, by the stem of its file's name."""
+
+
 def _visits(patients: Iterable[JudgedPatient]) -> Iterator[tuple[list[object], JudgedVisit]]:
     for each in patients:
         for visit in each.visits:
