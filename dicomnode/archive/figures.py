@@ -18,6 +18,7 @@ from dicomnode.archive.tables import (
     results,
     searches,
     site,
+    unissued,
 )
 
 
@@ -35,6 +36,7 @@ class Figures:
     """Counts that hold no patient data."""
 
     results: int
+    unissued_results: int
     held_patients: int
     failed_outlines: int
     damaged_objects: int
@@ -57,6 +59,7 @@ def figures(database: Database) -> Figures:
     now = time.time()
     present = (
         results.c.id,
+        unissued.c.reason,
         patients.c.held,
         outlines.c.failure,
         objects.c.problem,
@@ -72,7 +75,7 @@ def figures(database: Database) -> Figures:
         func.min(jobs.c.due_at),
     ).group_by(jobs.c.kind)
     with database.reading() as connection:
-        issued, held, failed, damaged, unfetched = (
+        issued, unmade, held, failed, damaged, unfetched = (
             connection.scalar(_count(each)) or 0 for each in present
         )
         states = {state: count for state, count in connection.execute(by_state)}  # noqa: C416
@@ -83,6 +86,7 @@ def figures(database: Database) -> Figures:
         }
     return Figures(
         issued,
+        unmade,
         held,
         failed,
         damaged,

@@ -61,6 +61,7 @@ class _NodeCollector(Collector):
 
 def _of_site(counted: Figures) -> Iterator[Metric]:
     yield _gauge("results_issued", "Results on record.", counted.results)
+    yield _gauge("results_not_issued", "Results that cannot be made.", counted.unissued_results)
     yield _gauge("patients_held", "Patients who wait for a person.", counted.held_patients)
     yield _gauge("outlines_failed", "Outline objects not evaluated.", counted.failed_outlines)
     yield _gauge("objects_damaged", "Objects that cannot be used.", counted.damaged_objects)

@@ -50,13 +50,14 @@ def test_a_report_that_cannot_be_made_is_shown_and_rests_until_it_is_retried(
     assert (concern.state, concern.subject, concern.waits) == ("not issued", "Patient P1", False)
     assert concern.reason.startswith("The study of 2026-01-05 gets no report. ")
     assert "not issued" in command("status", *site.options)
+    assert figures(database).unissued_results == 1
 
     assert retry(database, concern.retry)
     assert overview(site.take().archive.database).concerns == (concern,)
     for path, data in files.items():
         path.write_bytes(data)
     assert site.tasks.report(1) is None
-    assert overview(database).concerns == ()
+    assert (overview(database).concerns, figures(database).unissued_results) == ((), 0)
     assert {row.kind for row in site.rows("results")} == {"seg", "sr"}
 
 
