@@ -114,12 +114,12 @@ class Outliner:
         def attempt() -> Made | Refusal:
             try:
                 made = work(self._volume(scan))
-                why = partly_unseen(made.region, self._stack_of(scan))
-                return Refusal(f"it {why}") if why else made
+                check_all_seen(made, self._stack_of(scan))
             except NotAssessedError as error:
                 return Refusal(str(error))
             except UnreadableError as error:
                 return Refusal(f"the images cannot be read ({str(error).removesuffix('.')})")
+            return made
 
         return remembered(self._memo, ("outline", scan.key, scan.slices, question), attempt)
 
@@ -134,6 +134,12 @@ def unprojected(stack: Stack) -> Stack:
     if stack.slices[0].image.projection:
         raise NotAssessedError("the images are a projection (MIP), which distorts sizes")
     return stack
+
+
+def check_all_seen(made: Made, stack: Stack) -> None:
+    """Refuse a lesion that the scan's edge cuts, or that lacks slices."""
+    if why := partly_unseen(made.region, stack):
+        raise NotAssessedError(f"it {why}")
 
 
 def _corners_mm(regions: Sequence[Region]) -> Floats:

@@ -9,8 +9,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from dicomnode.core.notes import Note, NoteCode
-from dicomnode.followup.coverage import cut_short, no_slice_is_due
-from dicomnode.followup.outliner import Made, nodule_at, tumour_in, unprojected
+from dicomnode.followup.coverage import no_slice_is_due
+from dicomnode.followup.outliner import Made, check_all_seen, nodule_at, tumour_in, unprojected
 from dicomnode.imaging.grid import Floats, Grid
 from dicomnode.imaging.itk import point_of, volume_of_image
 from dicomnode.imaging.volume import Volume, covers
@@ -142,6 +142,8 @@ def _outline_all(
                 if by_nodule
                 else tumour_in(volume, points_mm, is_box=len(points_mm) > 1, fill_holes=fill_holes)
             )
+            if isinstance(outcome.scan, Stack):
+                check_all_seen(made, outcome.scan)
             for other, earlier in outcome.lesions.items():
                 if made.region.meets(earlier.region):
                     raise NotAssessedError(f"it overlaps lesion {other}")
@@ -154,9 +156,7 @@ def _outline_all(
 def _doubts(lesions: Mapping[int, Made], stack: Stack) -> Iterator[Note]:
     source = Source(stack, by_uid=True, missing=0)
     for number, made in lesions.items():
-        if why := cut_short(made.region, made.region, source):
-            yield Note(NoteCode.CUT_SHORT, f"Lesion {number} {why}, so it may be larger.")
-        elif not no_slice_is_due(made.region, source):
+        if not no_slice_is_due(made.region, source):
             remark = f"A slice seems to be missing at lesion {number}, so it may be inexact."
             yield Note(NoteCode.MISSING_IMAGES, remark)
 

@@ -188,11 +188,14 @@ def test_two_points_in_one_nodule_count_it_once(ct):
     assert "overlaps lesion 1" in document["failed"][0]["reason"]
 
 
-def test_a_missing_slice_within_a_lesion_is_noted(tmp_path):
-    images = ct_series(CT).images
-    scan = write(tmp_path, images[:17], images[18:])
-    (note,) = as_json("segment", scan, "--point", listed(LEFT))["notes"]
-    assert "missing" in note["text"]
+@pytest.mark.parametrize(
+    ("lost", "reason"), [([17], "slices are missing"), (range(21, 36), "edge of the scan")]
+)
+def test_a_lesion_that_the_images_do_not_show_whole_gets_no_number(tmp_path, lost, reason):
+    scan = write(tmp_path, [each for n, each in enumerate(ct_series(CT).images) if n not in lost])
+    document = as_json("segment", scan, "--point", listed(LEFT), status=1)
+    assert document["outlines"] == []
+    assert reason in document["failed"][0]["reason"]
 
 
 def test_of_several_series_the_user_chooses(tmp_path, ct):
