@@ -37,6 +37,14 @@ _REQUEST = (
     "ScheduledProcedureStepID",
     "ScheduledProcedureStepDescription",
 )
+_PATIENT = {
+    "PatientName",
+    "PatientID",
+    "IssuerOfPatientID",
+    "IssuerOfPatientIDQualifiersSequence",
+    "PatientBirthDate",
+    "PatientSex",
+}
 # Cut short, one of these could name another patient or order, so they are never made to fit.
 _IDENTIFIERS = {
     "PatientID",
@@ -101,6 +109,13 @@ def identity_of(study: Study, orders: Mapping[str, Order] = {}) -> Identity:
             _written(source, "LossyImageCompression") == "01",
             _value(source, "InstitutionName"),
         )
+
+
+def in_other_study(identity: Identity, study_uid: str) -> Identity:
+    """Return the patient's identity in a study of which only the UID is known."""
+    patient = {each.keyword: each.value for each in identity.attributes if each.keyword in _PATIENT}
+    attributes = dataset(StudyInstanceUID=study_uid, **dict.fromkeys(_REQUIRED, "") | patient)
+    return Identity(attributes, requests=(), position_reference="", lossy=False, institution="")
 
 
 def _with_order(study: Dataset, requests: list[Dataset], order: Order) -> list[Dataset]:

@@ -1,6 +1,6 @@
 """Turn a report into the DICOM objects that have not been issued yet."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
@@ -13,7 +13,7 @@ from dicomnode.read.errors import quietly
 from dicomnode.read.stack import Stack
 from dicomnode.results import revisions, values
 from dicomnode.results.findings import DISCLAIMER, findings
-from dicomnode.results.identity import identity_of
+from dicomnode.results.identity import identity_of, in_other_study
 from dicomnode.results.marks import place_group
 from dicomnode.results.rejection import write_rejection
 from dicomnode.results.seg import write_seg
@@ -38,7 +38,7 @@ def publish(
     `earlier` is all that was issued for the report's study and slot, oldest first. Where that
     already says what the report says, nothing is read and nothing is returned.
 
-    A report that a person has withdrawn gives a rejection note instead.
+    A report that a person has withdrawn gives a rejection note for each study instead.
 
     Raises `UnpublishableError` where no valid result can be made, and `UnreadableError` where the
     study's file cannot be opened.
@@ -46,14 +46,8 @@ def publish(
     lesions = report.visit.lesions if report.visit else ()
     segments, segs, sr = _current(report, earlier)
     if withdrawal := report.review(Withdraw, sr.content):
-        if not (rejected := standing(earlier)):
-            return []
-        note = revisions.next_rejection(report, earlier)
         with quietly():
-            who = identity_of(report.study, report.orders)
-            return [
-                Result(note, write_rejection(note, rejected, withdrawal, who, report.slot, now))
-            ]
+            return list(_rejections(report, withdrawal, earlier, now))
     stack_of, identity = cache(stack_of), cache(partial(identity_of, orders=report.orders))
     results = []
     # pydicom's warnings about a source's malformed identifiers would put them in the log.
@@ -90,6 +84,18 @@ def issued_segments(
     """Return each outlined lesion's segment, by tracking UID, and the SEGs that hold them."""
     segments, segs, _ = _current(report, earlier)
     return _references(segments, segs), list(segs.values())
+
+
+def _rejections(
+    report: Report, withdrawal: Correction, earlier: Sequence[Issued], now: datetime
+) -> Iterator[Result]:
+    scans = report.visit.scans if report.visit else ()
+    studies = {study.uid: study for study in (*(scan.study for scan in scans), report.study)}
+    for note, rejected in revisions.next_rejections(report, earlier).items():
+        who = identity_of(studies.get(note.study_uid, report.study), report.orders)
+        if note.study_uid not in studies:  # it has left the visit since its SEG was issued
+            who = in_other_study(who, note.study_uid)
+        yield Result(note, write_rejection(note, rejected, withdrawal, who, report.slot, now))
 
 
 def _references(

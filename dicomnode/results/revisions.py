@@ -87,11 +87,19 @@ def _place(report: Report) -> tuple[str, str, int]:
     return report.study.patient_id, report.study.uid, report.slot
 
 
-def next_rejection(report: Report, earlier: Sequence[Issued]) -> Issued:
-    """Return the note that takes back whatever of the report still stands."""
-    series_uid = derive_uid("rejection series", _place(report))
-    fingerprint = _fingerprint([each.uid for each in standing(earlier)])
-    return _current(ResultKind.REJECTION, report.study.uid, series_uid, fingerprint, earlier)
+def next_rejections(report: Report, earlier: Sequence[Issued]) -> dict[Issued, list[Issued]]:
+    """Return the notes that take back whatever of the report still stands, and what each rejects.
+
+    Each study gets its own, as a PACS may apply a note only to the study that it is in.
+    """
+    notes, stand = {}, standing(earlier)
+    for study_uid in dict.fromkeys(each.study_uid for each in stand):
+        rejected = [each for each in stand if each.study_uid == study_uid]
+        series_uid = derive_uid("rejection series", _place(report), study_uid)
+        fingerprint = _fingerprint([each.uid for each in rejected])
+        note = _current(ResultKind.REJECTION, study_uid, series_uid, fingerprint, earlier)
+        notes[note] = rejected
+    return notes
 
 
 def _current(
