@@ -170,7 +170,8 @@ class _Line:
         is_first = index == max(ledger.first_visits[name], self._baseline)
         if mass is None:
             trend = Trend(None, None if is_first else Category.NE)
-            return Judgement(trend), LesionVerdict(Status.NOT_ASSESSED, trend, role)
+            why = ledger.why_not[index].get(name)
+            return Judgement(trend), LesionVerdict(Status.NOT_ASSESSED, trend, role, why_not=why)
         if mass.name != name:
             trend = Trend(None)
             status = Status.ABSENT if mass.gone else Status.MERGED

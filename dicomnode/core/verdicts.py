@@ -72,7 +72,8 @@ class LesionVerdict:
 
     Of lesions that have merged, one has the size, the trend and the names of the others, which it
     `includes`. Those others are `merged_into` it. `role` is None for a new lesion, and without
-    RECIST. `nodule` and `schwannoma` are given under their own profiles.
+    RECIST. `nodule` and `schwannoma` are given under their own profiles. `why_not` says, as a
+    clause, why a lesion that was looked for has no outline.
     """
 
     status: Status
@@ -85,6 +86,7 @@ class LesionVerdict:
     growth: Growth | None = None
     nodule: NoduleFindings | None = None
     schwannoma: SchwannomaFindings | None = None
+    why_not: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from dicomnode.core import summary, wording
 from dicomnode.core.change import Category
-from dicomnode.core.notes import NoteCode
 from dicomnode.core.sizes import Role
 from dicomnode.core.verdicts import NewLesion, Status
 from dicomnode.followup.assessment import Lesion
@@ -41,7 +40,7 @@ def describe(story: Story, address: str) -> dict[str, object]:
     site = phrases.name(lesion.site.meaning) if lesion.site else ""
     node = "lymph node" if lesion.is_node and "node" not in site.lower() else ""
     particulars = [phrases.sentence(each) for each in summary.particulars(verdict)]
-    refusal = phrases.sentence(_refusal(story))
+    refusal = phrases.sentence(_refusal(lesion))
     finding = particulars[0] if particulars and (verdict.nodule or verdict.schwannoma) else ""
     if verdict.new_lesion and origin == "Baseline":
         origin = "First seen"
@@ -117,19 +116,17 @@ def _pictured(moment: Moment | None) -> tuple[str, str]:
     return _volume(moment.volume_mm3) + together, "" if moment.others else _axes(moment.lesion)
 
 
-def _refusal(story: Story) -> str:
+def _refusal(lesion: Lesion) -> str:
     """Return why the node could not outline a lesion, if it tried."""
-    opening = f"{story.lesion.name} was not outlined: "
-    for note in story.visits[-1].notes:
-        if note.code is NoteCode.NOT_ASSESSED and note.text.startswith(opening):
-            return f"The node could not outline it: {note.text.removeprefix(opening)}"
+    if why := lesion.verdict.why_not:
+        return f"The node could not outline it: {why}. That does not show that it is gone."
     return ""
 
 
 def _outlining(story: Story) -> Iterator[str]:
     if story.lesion.verdict.status is Status.NOT_ASSESSED:
         unsent = "No outline came for this visit. That does not mean that the lesion is gone."
-        yield _refusal(story) or unsent
+        yield _refusal(story.lesion) or unsent
     origin = Origin.of(story.lesion)
     if origin.sentence:
         yield origin.sentence
