@@ -12,6 +12,7 @@ import errno
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -23,6 +24,7 @@ from typing import BinaryIO
 
 _PRIVATE = 0o700
 _LOOK_AT_DISK_EVERY = 16 << 20
+_BLOCK_BYTES = 64 << 10
 
 
 class FileStore:
@@ -62,9 +64,11 @@ class FileStore:
         content = start_digest(transfer_syntax)
         with self._counted(), self._draft() as (file, publish):
             file.write(header)
+            begun = 0
             for chunk in self._above_floor(data_set):
-                content.update(chunk)
                 file.write(chunk)
+                begun = _begin_writing(file, begun)
+                content.update(chunk)
             digest = content.hexdigest()
             publish(self.arrival(digest))
         self._on_arrival()
@@ -200,6 +204,15 @@ class FileStore:
 def start_digest(transfer_syntax: str) -> "hashlib._Hash":
     """Return the hash that names an object, once it has been given the data set."""
     return hashlib.sha256(transfer_syntax.encode() + b"\0")
+
+
+def _begin_writing(file: BinaryIO, start: int) -> int:
+    """Have the disk write whole blocks while the rest comes in. Return where the next begins."""
+    end = file.tell() // _BLOCK_BYTES * _BLOCK_BYTES
+    if end > start and sys.platform == "linux":
+        # On pages that are not written yet, this only starts the writing, and they stay cached.
+        os.posix_fadvise(file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+    return end
 
 
 def _make_folders(folders: Iterable[Path]) -> None:
