@@ -96,7 +96,9 @@ def test_a_report_by_highdicom_gives_its_names_sites_and_reader(tmp_path):
     reader = hd.sr.ObserverContext(
         codes.DCM.Person, hd.sr.PersonObserverIdentifyingAttributes("A^B")
     )
-    content = hd.sr.MeasurementReport(hd.sr.ObservationContext(reader), codes.LN.CTUnspecifiedBodyRegion, groups)
+    content = hd.sr.MeasurementReport(
+        hd.sr.ObservationContext(reader), codes.LN.CTUnspecifiedBodyRegion, groups
+    )
     report = hd.sr.Comprehensive3DSR(ct.images, content, hd.UID(), 9, hd.UID(), 1)
     ring, dot = placed(tmp_path, ct, report)
     assert_at(ring, ct, (2, 15, 10), (2, 25, 10), (2, 20, 5), (2, 20, 15))
