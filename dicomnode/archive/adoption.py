@@ -4,12 +4,12 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 
-from sqlalchemy import Connection, delete, func, insert, select
+from sqlalchemy import Connection, Select, delete, func, insert, select
 
 from dicomnode.archive.database import Database, upsert
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.outbox import result_name
-from dicomnode.archive.tables import adopted, identities, objects, outlines, patients, results
+from dicomnode.archive.tables import adopted, identities, objects, outlines, results
 from dicomnode.core.uids import is_derived
 from dicomnode.followup.identities import Identity
 from dicomnode.followup.issued import FORKED, Issued
@@ -32,17 +32,10 @@ class Adoption:
             rows = connection.execute(others.where(objects.c.study_uid.in_(studies)))
             return [digest for digest, uid in rows if is_derived(uid)]
 
-    def patient_id(self, patient: int) -> str:
-        """Return the Patient ID that a patient's results must have."""
-        with self._database.reading() as connection:
-            theirs = select(patients.c.patient_id).where(patients.c.id == patient)
-            return str(connection.scalar(theirs))
-
     def adopted(self, patient: int) -> set[str]:
         """Return the UIDs of a patient's adopted results."""
-        theirs = select(objects.c.uid).join(adopted).where(adopted.c.patient == patient)
         with self._database.reading() as connection:
-            return set(connection.scalars(theirs))
+            return set(connection.scalars(_adopted(patient)))
 
     def adopt(
         self,
@@ -58,14 +51,13 @@ class Adoption:
         """
         ordered = sorted(found.items(), key=lambda each: each[1][0].revision)
         last = {issued.series_uid: digest for digest, (issued, _, _) in ordered}
-        was_adopted = select(objects.c.uid).join(adopted).where(adopted.c.patient == patient)
         with self._database.writing() as connection:
             seen = [{"digest": digest, "patient": patient} for digest in strays]
             connection.execute(upsert(adopted).on_conflict_do_nothing(), seen)
             for digest, (issued, study_uid, slot) in ordered:
                 series = results.c.series_uid == issued.series_uid
                 top = connection.scalar(select(func.max(results.c.revision)).where(series)) or 0
-                own = select(results.c.id).where(series, results.c.uid.not_in(was_adopted))
+                own = select(results.c.id).where(series, results.c.uid.not_in(_adopted(patient)))
                 if connection.scalar(select(results.c.id).where(results.c.uid == issued.uid)):
                     continue
                 if connection.scalar(own):
@@ -81,6 +73,10 @@ class Adoption:
                 connection.execute(insert(results).values(row))
             if named:
                 _name_first(connection, patient, named)
+
+
+def _adopted(patient: int) -> Select[str]:
+    return select(objects.c.uid).join(adopted).where(adopted.c.patient == patient)
 
 
 def _name_first(connection: Connection, patient: int, named: Mapping[str, Identity]) -> None:

@@ -8,7 +8,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pynetdicom.dsutils import split_dataset
@@ -17,11 +17,10 @@ from sqlalchemy import select
 from dicomnode.archive.archive import DATABASE_NAME, Archive
 from dicomnode.archive.database import Database
 from dicomnode.archive.files import FileStore, start_digest
-from dicomnode.archive.outbox import result_name
+from dicomnode.archive.outbox import issued_in, result_name
 from dicomnode.archive.removal import strays, undisturbed
 from dicomnode.archive.site import copy_tables
 from dicomnode.archive.tables import objects, results
-from dicomnode.followup.issued import Issued
 
 _TABLES = "tables.sqlite"
 _RESTORING = "restoring"
@@ -150,8 +149,7 @@ def _recorded(tables: Database) -> Iterator[str]:
         for digest in connection.scalars(select(objects.c.digest)):
             yield f"objects/{digest[:2]}/{digest}.dcm"
         for row in connection.execute(select(results)):
-            issued = Issued(**{each.name: getattr(row, each.name) for each in fields(Issued)})
-            yield f"results/{result_name(issued)}"
+            yield f"results/{result_name(issued_in(row))}"
 
 
 def _copy(source: Path, target: Path, name: str, copied: Copied) -> bool:

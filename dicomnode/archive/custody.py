@@ -4,17 +4,14 @@ import json
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
 from sqlalchemy import delete, insert, select
 
-from dicomnode.archive.database import Database
+from dicomnode.archive.database import Database, batches
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.jobs import Job, JobKind, request
 from dicomnode.archive.outbox import issued_in, result_name
 from dicomnode.archive.tables import inquiries, objects, results
-
-_LOOKED_UP = 5_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +34,8 @@ class Custody:
     def classes(self, uids: Collection[str]) -> dict[str, set[str]]:
         """Return the SOP classes of the objects on disk with these UIDs. Damaged ones have none."""
         found: dict[str, set[str]] = {}
-        remaining = iter(uids)
         with self._database.reading() as connection:
-            while batch := list(islice(remaining, _LOOKED_UP)):
+            for batch in batches(uids):
                 for row in connection.execute(select(objects).where(objects.c.uid.in_(batch))):
                     if self._files.path(row.digest).is_file():
                         classes = found.setdefault(row.uid, set())

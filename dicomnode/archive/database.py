@@ -1,7 +1,8 @@
 """Open the database, SQLite or PostgreSQL, and bring its tables up to date."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
+ROWS_AT_ONCE = 2_000
 _WRITERS_LOCK = 0x646E6F6465
 # A node that hangs inside a transaction must not stop the others for good.
 _SERVER_OPTIONS = "-c idle_in_transaction_session_timeout=60s"
@@ -109,6 +111,13 @@ class Database:
     def close(self) -> None:
         """Close all connections."""
         self._engine.dispose()
+
+
+def batches(values: Iterable[str]) -> Iterator[list[str]]:
+    """Yield values, as many at a time as one statement should hold."""
+    remaining = iter(values)
+    while batch := list(islice(remaining, ROWS_AT_ONCE)):
+        yield batch
 
 
 def upsert(table: Table) -> postgresql.Insert:

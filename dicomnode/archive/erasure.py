@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from dicomnode.archive.archive import Archive
 from dicomnode.archive.belongings import Belongings, belongings, search_studies
 from dicomnode.archive.database import open_engine
-from dicomnode.archive.jobs import JobKind
+from dicomnode.archive.jobs import OF_A_PATIENT
 from dicomnode.archive.removal import delete_rows, discard, is_served, strays, undisturbed, unindex
 from dicomnode.archive.tables import audit, jobs, metadata, results, studies
 from dicomnode.read.index import read_header
@@ -36,8 +36,7 @@ def rows_naming(patient_id: str) -> dict[Table, ColumnElement[bool]]:
 
 def jobs_of(number: int | None) -> ColumnElement[bool]:
     """Select the jobs whose subject is this patient."""
-    kinds = JobKind.ASSESS, JobKind.DRAW, JobKind.EXTRACT, JobKind.FETCH
-    return jobs.c.kind.in_(kinds) & (jobs.c.subject == str(number))
+    return jobs.c.kind.in_(OF_A_PATIENT) & (jobs.c.subject == str(number))
 
 
 def forget(connection: Connection, patient_id: str, theirs: Belongings, who: str) -> None:

@@ -13,7 +13,7 @@ _LONGEST_BACK_OFF_S = 30.0
 
 
 class JobKind(StrEnum):
-    """The subject of ASSESS, DRAW, EXTRACT and FETCH is a patient's number; of others, a peer."""
+    """The subject of those in `OF_A_PATIENT` is a patient's number; of others, a peer."""
 
     ASSESS = "assess"
     DRAW = "draw"
@@ -23,6 +23,9 @@ class JobKind(StrEnum):
     DELIVER = "deliver"
     ANSWER = "answer"
     RETAIN = "retain"  # its one subject is "0"
+
+
+OF_A_PATIENT = JobKind.ASSESS, JobKind.DRAW, JobKind.EXTRACT, JobKind.FETCH
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from dicomnode.archive.database import Database
-from dicomnode.archive.jobs import JobKind
+from dicomnode.archive.jobs import OF_A_PATIENT, JobKind
 from dicomnode.archive.outbox import DeliveryState
 from dicomnode.archive.searches import SearchState, Sought
 from dicomnode.archive.tables import (
@@ -25,7 +25,6 @@ from dicomnode.archive.tables import (
 from dicomnode.read.source import IMAGES_MISSING
 
 _MOST_LISTED = 100
-_OF_A_PATIENT = JobKind.ASSESS, JobKind.DRAW, JobKind.EXTRACT
 _DOING = {JobKind.RETAIN: "remove old data", JobKind.ANSWER: "report on storage commitment"}
 _UNDELIVERED = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED])
 
@@ -185,7 +184,7 @@ def _unfinished(connection: Connection, most: int) -> Iterator[Concern]:
     }
     for state, these in listings.items():
         rows = connection.execute(select(jobs).where(these).limit(most)).all()
-        numbers = {row: int(row.subject) for row in rows if row.kind in _OF_A_PATIENT}
+        numbers = {row: int(row.subject) for row in rows if row.kind in OF_A_PATIENT}
         theirs = select(patients).where(patients.c.id.in_(numbers.values()))
         names = {r.id: _named(r.patient_id) for r in connection.execute(theirs)} if numbers else {}
         for row in rows:

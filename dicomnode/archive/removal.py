@@ -4,17 +4,14 @@ import fcntl
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, or_, select, update
 
 from dicomnode.archive.archive import Archive
-from dicomnode.archive.database import Database
+from dicomnode.archive.database import Database, batches
 from dicomnode.archive.index import reassess
 from dicomnode.archive.tables import metadata, objects, outlines, steps, studies, titles, watches
-
-_AT_ONCE = 2_000
 
 
 @contextmanager
@@ -61,7 +58,7 @@ def delete_rows(connection: Connection, rows: Mapping[Table, ColumnElement[bool]
 def unindex(connection: Connection, digests: Collection[str]) -> None:
     """Forget objects, mend their studies' rows, and have what was drawn on them measured again."""
     study_uids = set[str]()
-    for batch in _batches(digests):
+    for batch in batches(digests):
         these = objects.c.digest.in_(batch)
         study_uids.update(connection.scalars(select(objects.c.study_uid).where(these)))
         series = select(objects.c.series_uid).where(these, objects.c.is_image)
@@ -78,7 +75,7 @@ def unindex(connection: Connection, digests: Collection[str]) -> None:
 
 def discard(archive: Archive, digests: Collection[str]) -> None:
     """Delete the files of objects that the index does not hold, unless they have come again."""
-    for batch in _batches(digests):
+    for batch in batches(digests):
         # While this is the one writer, nothing can pass from the inbox to the index.
         with archive.database.writing() as connection:
             back = connection.scalars(select(objects.c.digest).where(objects.c.digest.in_(batch)))
@@ -126,9 +123,3 @@ def _recount(connection: Connection, study_uid: str) -> None:
         outlines=sum(outline is not None for _, outline in rows),
     )
     connection.execute(mended.where(this))
-
-
-def _batches(digests: Collection[str]) -> Iterator[list[str]]:
-    remaining = iter(digests)
-    while batch := list(islice(remaining, _AT_ONCE)):
-        yield batch

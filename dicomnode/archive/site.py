@@ -1,15 +1,12 @@
 """Keep a data folder together with its own tables, and move those to PostgreSQL."""
 
 import uuid
-from itertools import islice
 from pathlib import Path
 
 from sqlalchemy import Integer, func, insert, inspect, select
 
-from dicomnode.archive.database import Database, DatabaseError
+from dicomnode.archive.database import ROWS_AT_ONCE, Database, DatabaseError
 from dicomnode.archive.tables import metadata, site
-
-_ROWS_AT_ONCE = 2_000
 
 
 def check_pairing(root: Path, database: Database) -> None:
@@ -41,9 +38,9 @@ def copy_tables(source: Database, target: Database) -> int:
     count = 0
     with source.reading() as reader, target.writing() as writer:
         for table in metadata.sorted_tables:
-            rows = iter(reader.execution_options(yield_per=_ROWS_AT_ONCE).execute(select(table)))
-            while batch := [row._asdict() for row in islice(rows, _ROWS_AT_ONCE)]:
-                writer.execute(insert(table), batch)
+            rows = reader.execution_options(yield_per=ROWS_AT_ONCE).execute(select(table))
+            for batch in rows.partitions(ROWS_AT_ONCE):
+                writer.execute(insert(table), [row._asdict() for row in batch])
                 count += len(batch)
             numbered = table.autoincrement_column
             if target.is_shared and numbered is not None and isinstance(numbered.type, Integer):

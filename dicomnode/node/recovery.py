@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 
 from dicomnode.archive.archive import Archive
+from dicomnode.archive.patients import Patients
 from dicomnode.core.notes import NoteCode
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.issued import Issued
@@ -16,7 +17,7 @@ def adopt_results(patient: int, archive: Archive) -> None:
     """Put a patient's earlier results on record, with the identities of their lesions."""
     if not (strays := archive.adoption.strays(patient)):
         return
-    patient_id = archive.adoption.patient_id(patient)
+    patient_id = Patients(archive.database).id_of(patient)
     recovered = {
         digest: each
         for digest in strays

@@ -26,9 +26,11 @@ def test_missing_images_wait_and_failures_are_named_and_counted(tmp_path):
     search = Search(Sought.PRIORS, "2.25.1", Patient("P1"), None)
     archive.searches.add([search], 1)
     archive.searches.fail(1, search, "pacs: timed out", for_good=True)
+    archive.jobs.fail(Job(JobKind.FETCH, "1"), "No space left on device")
     assert {(c.state, c.subject, c.waits) for c in overview(archive.database).concerns} == {
         ("missing images", "Patient P1", True),
         ("not fetched", "Patient P1", False),
+        ("retrying", "Patient P1", False),
         ("retrying", "Retention", False),
     }
     assert figures(archive.database).failing_fetches == 1
