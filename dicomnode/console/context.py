@@ -94,7 +94,7 @@ async def _form(request: Request) -> Posted:
         posted = parse_qs((await request.body()).decode())
     except UnicodeDecodeError:
         raise HTTPException(422, "The form is not UTF-8.") from None
-    access_of(request).check_form(cookie_of(request), posted.get("csrf", [""])[0])
+    access_of(request).check_form(cookie_of(request), text_of(posted, "csrf"))
     return posted
 
 

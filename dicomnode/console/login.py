@@ -5,7 +5,7 @@ from importlib.resources import files
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
-from dicomnode.console.context import Filled, access_of, cookie_of, render, set_cookie
+from dicomnode.console.context import Filled, access_of, cookie_of, render, set_cookie, text_of
 
 router = APIRouter(include_in_schema=False)
 _STYLE = files("dicomnode.console").joinpath("console.css").read_bytes()
@@ -31,7 +31,7 @@ def login_form(request: Request) -> Response:
 def log_in(request: Request, form: Filled) -> Response:
     access = access_of(request)
     try:
-        token = access.log_in(request, *(form.get(name, [""])[0] for name in ("name", "password")))
+        token = access.log_in(request, text_of(form, "name"), text_of(form, "password"))
     except HTTPException as error:
         has_users = access.has_users()
         return render(request, "login", error.status_code, has_users=has_users, error=error.detail)

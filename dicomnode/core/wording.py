@@ -8,6 +8,7 @@ from dicomnode.core.growth import DoublingTime
 from dicomnode.core.profile import FixedThresholds
 from dicomnode.core.verdicts import Response
 
+UNVERIFIED = "automated, not verified"
 _CATEGORIES: dict[Response, str] = {
     Category.CR: "complete response",
     Category.PR: "partial response",

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dicomnode.followup.anatomy import scan_order
+from dicomnode.followup.judged import VISIT_DAYS
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.reconcile import Reconciled, reconcile
 from dicomnode.followup.scan import Scan
 from dicomnode.read.errors import MOST_LESIONS
-
-VISIT_DAYS = 3
-"""Studies within this many days of the first are one visit."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,9 @@ from dicomnode.core.verdicts import LesionVerdict, VisitVerdict
 from dicomnode.read.header import Patient
 from dicomnode.read.outlines import Code
 
+VISIT_DAYS = 3
+"""Studies within this many days of the first are one visit."""
+
 
 @dataclass(frozen=True, slots=True)
 class JudgedLesion:

@@ -86,9 +86,7 @@ class MeasuredObject:
     @property
     def study(self) -> Study:
         """The study in which a reader will look for the result."""
-        header = self.header
-        own = Study(header.patient.id, header.study_uid, header.date, header.path)
-        return self.scan.study if self.scan else own
+        return self.scan.study if self.scan else Study.of(self.header)
 
 
 def measure_object(header: Header, catalogue: Catalogue) -> MeasuredObject:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dicomnode.read.header import Acquisition, Patient
+from dicomnode.read.header import Acquisition, Header, Patient
 from dicomnode.read.stack import Stack
 
 
@@ -21,6 +21,11 @@ class Study:
     uid: str
     date: datetime.date | None
     path: Path
+
+    @classmethod
+    def of(cls, header: Header) -> "Study":
+        """Take the study that an object states."""
+        return cls(header.patient.id, header.study_uid, header.date, header.path)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from dicomnode.followup.anatomy import far_apart, scan_order
-from dicomnode.followup.attendance import VISIT_DAYS
 from dicomnode.followup.catalogue import Catalogue, Imaged
+from dicomnode.followup.judged import VISIT_DAYS
 from dicomnode.followup.matcher import Matcher
 from dicomnode.followup.measured import MeasuredObject
 from dicomnode.followup.memo import Memo, remembered

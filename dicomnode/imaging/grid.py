@@ -39,6 +39,11 @@ class Lattice:
         """The distance between rows and between columns, in the order of Pixel Spacing."""
         return math.hypot(*self.down_mm), math.hypot(*self.across_mm)
 
+    @property
+    def directions(self) -> Floats:
+        """The two steps as unit vectors."""
+        return np.asarray(self.steps_mm / np.array(self.spacing_mm)[:, None])
+
     @cached_property
     def pixel_area_mm2(self) -> float:
         """The area of one pixel."""

@@ -133,7 +133,7 @@ def _near_groups(fragments: list[Region], apart_mm: float) -> list[list[int]]:
     from scipy.spatial import KDTree  # slow to import, and most outlines are one fragment
 
     lattice = fragments[0].lattice
-    axes = np.vstack([lattice.steps_mm / np.array(lattice.spacing_mm)[:, None], lattice.normal])
+    axes = np.vstack([lattice.directions, lattice.normal])
     corners = [fragment.corners_mm().reshape(-1, 3) @ axes.T for fragment in fragments]
     lows = np.array([corner.min(axis=0) for corner in corners])
     highs = np.array([corner.max(axis=0) for corner in corners])

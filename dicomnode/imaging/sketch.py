@@ -38,7 +38,7 @@ class Box:
     def of(cls, grid: Grid, spacing_mm: float) -> "Box":
         """Return the box of a scan, along its own axes."""
         lattice = grid.lattice
-        down = lattice.steps_mm[0] / lattice.spacing_mm[0]
+        down = lattice.directions[0]
         axes = np.array([lattice.normal, down, np.cross(down, lattice.normal)])
         return cls.around(corners_mm(grid), axes, spacing_mm)
 

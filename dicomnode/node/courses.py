@@ -9,11 +9,11 @@ from enum import StrEnum
 
 from dicomnode.archive.cohort import Bar, Course, Sheets
 from dicomnode.archive.outbox import IssuedByPlace
+from dicomnode.core import wording
 from dicomnode.followup.assessment import Assessment, Visit
 from dicomnode.followup.issued import Issued, ResultKind, standing
 from dicomnode.node.chart import Chart
 from dicomnode.results.cohort import summaries_of
-from dicomnode.results.document import STATUS
 from dicomnode.results.spreadsheet import TABLES
 
 _MOST_PERCENT = 1_000_000
@@ -23,7 +23,7 @@ class State(StrEnum):
     """Where a report stands. One that is PENDING has not been issued as it now reads."""
 
     PENDING = "not issued yet"
-    UNVERIFIED = STATUS
+    UNVERIFIED = wording.UNVERIFIED
     VERIFIED = "verified"
     WITHDRAWN = "withdrawn"
 

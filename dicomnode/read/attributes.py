@@ -117,6 +117,14 @@ def hint(dataset: Dataset, keyword: str) -> float | None:
         return None
 
 
+def text_hint(dataset: Dataset, keyword: str) -> str:
+    """Return text that the object is usable without, which is empty if it is garbled."""
+    try:
+        return text(dataset, keyword)
+    except UnreadableError:
+        return ""
+
+
 def length_hint(dataset: Dataset, keyword: str) -> float | None:
     """Return a length in mm as `hint` does, taking zero for absent and ignoring the sign."""
     length_mm = abs(hint(dataset, keyword) or 0)

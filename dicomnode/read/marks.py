@@ -25,13 +25,13 @@ from dicomnode.read.marks_presentation import drawn_in_presentation, images_of
 from dicomnode.read.marks_report import drawn_in_report, evidence_of, observer_of
 from dicomnode.read.outlines import Description, Producer, Reference
 from dicomnode.read.references import producer_of
+from dicomnode.read.sequences import ITEM_TAG
 from dicomnode.read.source import IMAGES_MISSING
 from dicomnode.read.stack import Stack
 
 _MOST_ITEMS = 50 * MOST_LESIONS
-# Tags, in either byte order.
+# The tag, in either byte order.
 _GRAPHIC_DATA = (b"\x70\x00\x22\x00", b"\x00\x70\x00\x22")
-_ITEM = (b"\xfe\xff\x00\xe0", b"\xff\xfe\xe0\x00")
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +148,7 @@ def _has_coordinates(dataset: Dataset, keyword: str) -> bool:
     content = element.value if element is not None else None
     if not isinstance(content, bytes) or not any(tag in content for tag in _GRAPHIC_DATA):
         return False
-    if max(map(content.count, _ITEM)) > _MOST_ITEMS:
+    if max(map(content.count, ITEM_TAG.values())) > _MOST_ITEMS:
         raise past_limit(keyword, f"{_MOST_ITEMS:,} items in an object with marks")
     return True
 

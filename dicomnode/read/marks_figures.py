@@ -110,7 +110,7 @@ def extremes_mm(shape: Shape, points_mm: Floats, lattice: Lattice) -> Floats:
     >>> extremes_mm(Shape.CIRCLE, np.array([[0.0, 0, 0], [3, 4, 0]]), lattice).tolist()
     [[0.0, -5.0, 0.0], [-5.0, 0.0, 0.0], [0.0, 5.0, 0.0], [5.0, 0.0, 0.0]]
     """
-    in_plane = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+    in_plane = lattice.directions
     axes = np.vstack([in_plane, lattice.normal])
     if shape is Shape.POINTS or (shape is Shape.CURVE and len(points_mm) <= _MOST_CORNERS):
         return points_mm

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from pydicom.dataset import Dataset
 
-from dicomnode.read.attributes import items, text
+from dicomnode.read.attributes import items, text, text_hint
 from dicomnode.read.errors import UnreadableError, failing_alone
 from dicomnode.read.file import open_dicom
 from dicomnode.read.frames import FrameAttributes, frames_of
@@ -81,16 +81,16 @@ def phase_of(frame: FrameAttributes) -> Phase:
     top = frame.top
     description = text(top, "SeriesDescription")
     words = _plain(description)
-    agent = _hint(top, "ContrastBolusAgent").lower()
+    agent = text_hint(top, "ContrastBolusAgent").lower()
     has_agent = agent not in ("", "none", "no") or bool(items(top, "ContrastBolusAgentSequence"))
     time_s = _time_s(frame)
     phase = Phase(Contrast.UNCLEAR, False, has_agent, description, _named(words), time_s)
-    if _COMPUTED.search(f"{words} {_plain(_hint(top, 'ImageType'))}"):
+    if _COMPUTED.search(f"{words} {_plain(text_hint(top, 'ImageType'))}"):
         return replace(phase, named=())
     usage = frame.group("ContrastBolusUsageSequence")
-    if coded := _CODED.get(_hint(usage, "ContrastBolusAgentPhase")):
+    if coded := _CODED.get(text_hint(usage, "ContrastBolusAgentPhase")):
         return replace(phase, contrast=coded)
-    if _hint(usage, "ContrastBolusAgentAdministered") == "NO":
+    if text_hint(usage, "ContrastBolusAgentAdministered") == "NO":
         return replace(phase, contrast=Contrast.NONE)
     delay_s = _delay_s(top, time_s)
     if len(phase.named) == 1 and (named := phase.named[0]) in _POSSIBLE_S:
@@ -110,7 +110,7 @@ def phase_of(frame: FrameAttributes) -> Phase:
 
 def is_projection(image: Dataset) -> bool:
     """Tell whether an image is a maximum or minimum intensity projection, which changes sizes."""
-    words = (_plain(_hint(image, keyword)) for keyword in ("ImageType", "SeriesDescription"))
+    words = (_plain(text_hint(image, keyword)) for keyword in ("ImageType", "SeriesDescription"))
     return any(map(_PROJECTED.search, words))
 
 
@@ -168,7 +168,7 @@ def _delay_s(image: Dataset, time_s: float | None) -> float | None:
         for agent in items(image, "ContrastBolusAgentSequence")
         for profile in items(agent, "ContrastAdministrationProfileSequence")
     )
-    start_s = _seconds(_hint(next(profiles, image), "ContrastBolusStartTime"))
+    start_s = _seconds(text_hint(next(profiles, image), "ContrastBolusStartTime"))
     if not start_s or time_s is None:
         return None
     delay_s = (time_s - start_s + _DAY_S / 2) % _DAY_S - _DAY_S / 2
@@ -176,18 +176,14 @@ def _delay_s(image: Dataset, time_s: float | None) -> float | None:
 
 
 def _time_s(frame: FrameAttributes) -> float | None:
-    own = _hint(frame.group("FrameContentSequence"), "FrameAcquisitionDateTime")[8:]
+    own = text_hint(frame.group("FrameContentSequence"), "FrameAcquisitionDateTime")[8:]
     top = frame.top
-    return _seconds(own or _hint(top, "AcquisitionTime") or _hint(top, "AcquisitionDateTime")[8:])
+    return _seconds(
+        own or text_hint(top, "AcquisitionTime") or text_hint(top, "AcquisitionDateTime")[8:]
+    )
 
 
 def _seconds(clock: str) -> float | None:
     """A time without seconds is too coarse to tell a phase by."""
     match = re.match(r"(\d\d):?(\d\d):?(\d\d(\.\d+)?)", clock)
     return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3]) if match else None
-
-
-def _hint(dataset: Dataset, keyword: str) -> str:
-    with suppress(UnreadableError):
-        return text(dataset, keyword)
-    return ""

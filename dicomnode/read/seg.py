@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +12,16 @@ from scipy import ndimage
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.imaging.grid import Lattice, Point, as_point
 from dicomnode.imaging.region import Patch
-from dicomnode.read.attributes import code, hint, items, length_hint, missing, text, whole_number
+from dicomnode.read.attributes import (
+    code,
+    hint,
+    items,
+    length_hint,
+    missing,
+    text,
+    text_hint,
+    whole_number,
+)
 from dicomnode.read.codecs import Mask, Shape
 from dicomnode.read.errors import MOST_KEPT_BYTES, UnreadableError, attribute_name
 from dicomnode.read.file import DicomFile
@@ -96,9 +104,8 @@ def read_seg(file: DicomFile) -> Drawing:
 
 
 def _describe(segment: Dataset) -> Description:
-    algorithm, said = algorithm_of(segment, "SegmentAlgorithmType"), ""
-    with suppress(UnreadableError):
-        said = text(segment, "SegmentDescription")
+    algorithm = algorithm_of(segment, "SegmentAlgorithmType")
+    said = text_hint(segment, "SegmentDescription")
     editor = said.removeprefix(BY_HAND_IN) if said.startswith(BY_HAND_IN) else ""
     return Description(
         whole_number(segment, "SegmentNumber"),

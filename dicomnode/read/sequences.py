@@ -27,7 +27,7 @@ UNDEFINED_LENGTH = 0xFFFF_FFFF
 PIXEL_DATA = 0x7FE0_0010
 DELIMITERS = 0xFFFE_0000
 """No attribute has a tag from here on."""
-_ITEM_TAG = {True: b"\xfe\xff\x00\xe0", False: b"\xff\xfe\xe0\x00"}  # by little endian or not
+ITEM_TAG = {True: b"\xfe\xff\x00\xe0", False: b"\xff\xfe\xe0\x00"}  # by little endian or not
 _CHARACTER_SET = 0x0008_0005
 _SEQUENCE_END = 0xE0DD
 _ITEM_HEAD = {True: struct.Struct("<HHL"), False: struct.Struct(">HHL")}
@@ -96,7 +96,7 @@ class Reader:
         pixels = _ITEM_HEAD[little].pack(*divmod(PIXEL_DATA, 1 << 16), 0)[:4]
         stream.seek(self._start)
         while stream.tell() < self._ceiling and (chunk := stream.read(_CHUNK)):
-            if (count := count + chunk.count(_ITEM_TAG[little])) > errors.MOST_ITEMS:
+            if (count := count + chunk.count(ITEM_TAG[little])) > errors.MOST_ITEMS:
                 raise past_limit(self.tag, f"{errors.MOST_ITEMS:,} sequence items in an object")
             if pixels in chunk and stream.tell() > position:
                 break
@@ -107,7 +107,7 @@ class Reader:
         if length > errors.MOST_VALUE_BYTES or self._stream.tell() + length > self._ceiling:
             return False
         content = self._stream.read(length)
-        if len(content) == length and content.count(_ITEM_TAG[little]) < levels:
+        if len(content) == length and content.count(ITEM_TAG[little]) < levels:
             return True
         self._stream.seek(-len(content), 1)
         return False
@@ -122,7 +122,7 @@ class Reader:
             if len(head := stream.read(8)) < 8:
                 raise self._cut_off()
             group, element, length = _ITEM_HEAD[little].unpack(head)
-            if head.startswith(_ITEM_TAG[little]):
+            if head.startswith(ITEM_TAG[little]):
                 yield length
             elif (group, element) == (0xFFFE, _SEQUENCE_END) and end in (None, stream.tell()):
                 return
@@ -216,7 +216,7 @@ class Reader:
         if value == b"":  # its depth was checked on the way to its delimiter
             deep = False
         elif self._holds_items(element):
-            deep = value is None or value.count(_ITEM_TAG[little]) >= levels
+            deep = value is None or value.count(ITEM_TAG[little]) >= levels
         else:
             return element
         if deep and levels <= errors.MOST_DEPTH:
@@ -238,7 +238,7 @@ class Reader:
             self._stream.seek(start)
             value = self._stream.read(4)
             self._stream.seek(start + length)
-        return vr in _MAY_NEST and value.startswith(_ITEM_TAG[little])
+        return vr in _MAY_NEST and value.startswith(ITEM_TAG[little])
 
     def _is_implicit(self) -> bool:
         """Some files, and some items, are implicit though they say otherwise."""

@@ -8,6 +8,7 @@ from dicomnode.core.growth import DoublingTime, Growth, Prediction
 from dicomnode.core.notes import Note
 from dicomnode.core.sizes import Size
 from dicomnode.core.verdicts import Recist, Trend, VisitVerdict
+from dicomnode.core.wording import UNVERIFIED
 from dicomnode.followup.assessment import Assessment, Lesion, Visit
 from dicomnode.followup.judged import JudgedLesion, JudgedPatient, JudgedVisit
 from dicomnode.imaging.measures import Measures
@@ -15,7 +16,6 @@ from dicomnode.results.origin import Origin
 
 Document = dict[str, object]
 
-STATUS = "automated, not verified"
 _NO_VERDICT = VisitVerdict({}, Trend(None), "")
 
 
@@ -27,7 +27,7 @@ def assessments_document(patients: Sequence[JudgedPatient]) -> Document:
 def streamed_document(patients: Sequence[JudgedPatient]) -> Document:
     """Return the same document with an iterator for its patients, as a cohort's is large."""
     return {
-        "status": STATUS,
+        "status": UNVERIFIED,
         "patients": _patients(patients),
         "held": [
             {**_who(each), "reason": each.held}

@@ -143,9 +143,7 @@ def _written(source: Dataset, keyword: str) -> str:
     element = source.get_item(keyword, keep_deferred=True)
     if isinstance(element, RawDataElement) and len(element.value or b"") < element.length:
         return ""
-    with suppress(UnreadableError):
-        return values.text(attributes.text(source, keyword))
-    return ""
+    return values.text(attributes.text_hint(source, keyword))
 
 
 def _value(source: Dataset, keyword: str) -> str:

@@ -16,7 +16,6 @@ from sr_templates.content import Device
 from sr_templates.encoding import code_sequence, dataset
 
 NODE = Device(derive_uid("device"), "dicomnode", __version__)
-UNVERIFIED = "automated, not verified"
 FINGERPRINT = "Fingerprint of the content: "
 _MODALITIES = {
     ResultKind.SEG: "SEG",

@@ -63,7 +63,7 @@ def write_seg_file(path: Path, lesions: Mapping[int, Made], stack: Stack, *, bin
     issued = Issued(
         ResultKind.SEG, uid, SegmentationStorage, header.study_uid, series_uid, 1, "none"
     )
-    identity = identity_of(Study(header.patient.id, header.study_uid, header.date, header.path))
+    identity = identity_of(Study.of(header))
     path.write_bytes(
         write_seg(issued, segments, stack, identity, 0, datetime.now(), full=regions[0].full)
     )

@@ -15,8 +15,8 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from dicomnode.core import wording
 from dicomnode.core.calibration import Calibration, pairs_mm3
 from dicomnode.core.change import T, z_score
+from dicomnode.core.wording import UNVERIFIED
 from dicomnode.results.cohort import RESPONSES, Measure, Summary, plotted
-from dicomnode.results.document import STATUS
 
 # Okabe and Ito's colours, which stay apart in colour blindness.
 _COLOURS = dict(
@@ -139,7 +139,7 @@ def _figure(title: str, shown: Sequence[Summary], followed: int) -> Figure:
     courses = f", {len(shown):,} courses" if len(shown) > patients else ""
     missing = f"; {followed - len(shown):,} more with no whole sum" if followed > len(shown) else ""
     figure.suptitle(f"{title}: {patients:,} patients{courses}{missing}")
-    figure.supxlabel(STATUS.capitalize(), x=0.99, ha="right", size=8)
+    figure.supxlabel(UNVERIFIED.capitalize(), x=0.99, ha="right", size=8)
     return figure
 
 

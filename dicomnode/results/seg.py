@@ -13,6 +13,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from dicomnode.core.uids import derive_uid
+from dicomnode.core.wording import UNVERIFIED
 from dicomnode.followup.issued import Issued
 from dicomnode.imaging.grid import Grid
 from dicomnode.imaging.placing import corner_on_grid
@@ -22,7 +23,7 @@ from dicomnode.read.stack import Stack
 from dicomnode.results import values
 from dicomnode.results.errors import UnpublishableError
 from dicomnode.results.identity import Identity
-from dicomnode.results.instance import UNVERIFIED, instance_references, new_instance
+from dicomnode.results.instance import instance_references, new_instance
 from dicomnode.results.segments import Segment
 from sr_templates.codes import Code
 from sr_templates.encoding import code_sequence, dataset, encoded_item, encoded_sequence, to_bytes
@@ -176,7 +177,7 @@ def _dimensions(uid: str) -> Dataset:
 
 def _shared_groups(grid: Grid) -> Dataset:
     lattice = grid.lattice
-    down, across = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+    down, across = lattice.directions
     step = _decimals([grid.step_mm])
     return dataset(
         PlaneOrientationSequence=[dataset(ImageOrientationPatient=_decimals([*across, *down]))],

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from operator import attrgetter
 
+from dicomnode.core.wording import UNVERIFIED
 from dicomnode.followup.judged import JudgedPatient, JudgedVisit
-from dicomnode.results.document import STATUS
 from dicomnode.results.origin import Origin
 
 
@@ -114,7 +114,7 @@ def _cells(columns: Mapping[str, str]) -> Callable[[object], Iterator[object]]:
 
 
 def csv_of(headings: list[str], rows: Iterable[list[object]]) -> bytes:
-    return plain_csv([*headings, "verification"], ([*row, STATUS] for row in rows))
+    return plain_csv([*headings, "verification"], ([*row, UNVERIFIED] for row in rows))
 
 
 def plain_csv(headings: list[str], rows: Iterable[list[object]]) -> bytes:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable
 
+from dicomnode.core.wording import UNVERIFIED
 from dicomnode.followup.assessment import Report
 from dicomnode.followup.corrections import Verify
 from dicomnode.followup.issued import Issued
 from dicomnode.followup.scan import Scan
 from dicomnode.read.stack import Stack
 from dicomnode.results.identity import Identity
-from dicomnode.results.instance import NODE, UNVERIFIED
+from dicomnode.results.instance import NODE
 from dicomnode.results.pages import lesions, phrases, verdict
 from dicomnode.results.pages.curves import draw_curve
 from dicomnode.results.pages.pictures import Studio

@@ -11,7 +11,7 @@ from dicomnode.imaging.grid import Floats
 from dicomnode.imaging.volume import Values
 from dicomnode.results.marks import marked_points
 from dicomnode.results.pages import svg, windows
-from dicomnode.results.pages.cuts import Cut, letters
+from dicomnode.results.pages.cuts import Cut
 
 _PIXELS = 288
 _LEAST_SIDE_MM = 60.0
@@ -42,7 +42,7 @@ def draw_crops(cuts: Mapping[str, tuple[Cut, Values]]) -> dict[str, str]:
             [
                 svg.raster(window.grey(squares[name]), 0, 0, svg.SIDE, svg.SIDE),
                 *_marks(cut, side_mm, svg.NOW if name == "now" else svg.THEN),
-                svg.compass(svg.SIDE, *(letters(s * way) for way in cut.screen for s in (-1, 1))),
+                svg.compass(svg.SIDE, *cut.sides),
                 svg.scale_bar(svg.SIDE, svg.SIDE / side_mm),
             ],
             f"{cut.address} · {window.name}",

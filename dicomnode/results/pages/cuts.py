@@ -59,6 +59,11 @@ class Cut:
         """The unit vectors (2, 3) in the patient that point right and down."""
         return hanging(self.stack.grid.lattice)
 
+    @property
+    def sides(self) -> list[str]:
+        """The patient's directions to the left, the right, the top and the bottom."""
+        return [letters(sign * way) for way in self.screen for sign in (-1, 1)]
+
     @cached_property
     def contours_mm(self) -> list[Floats]:
         """The outline's closed lines, each as (n, 2)."""
@@ -109,7 +114,7 @@ class Cut:
 def hanging(lattice: Lattice) -> Floats:
     """Return the image's own axes, swapped and flipped to come nearest to the usual hanging."""
     wanted = _HANGINGS[np.argmax(abs(lattice.normal))]
-    axes = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+    axes = lattice.directions
     axes = max(axes, axes[::-1], key=lambda pair: float(abs((pair * wanted).sum(axis=1)).sum()))
     return np.asarray(axes * np.copysign(1, (axes * wanted).sum(axis=1, keepdims=True)))
 

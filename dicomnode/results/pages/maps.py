@@ -17,7 +17,7 @@ from dicomnode.imaging.placing import corner_on_grid
 from dicomnode.imaging.region import Region, Section
 from dicomnode.imaging.volume import Values, Volume
 from dicomnode.results.pages import svg, windows
-from dicomnode.results.pages.cuts import Cut, letters
+from dicomnode.results.pages.cuts import Cut
 
 if TYPE_CHECKING:
     from dicomnode.segment.mixture.growth import GrowthMap
@@ -73,7 +73,7 @@ def draw_maps(title: str, since: date, overlay: "GrowthMap", cut: Cut, volume: V
             svg.raster(_painted(window.grey(square), now - then), 0, 0, svg.SIDE, svg.SIDE),
             *_borders(then, svg.THEN, "3 2"),
             *_borders(now, svg.LIGHT, "none"),
-            svg.compass(svg.SIDE, *(letters(s * way) for way in cut.screen for s in (-1, 1))),
+            svg.compass(svg.SIDE, *cut.sides),
             svg.scale_bar(svg.SIDE, svg.SIDE / side_mm),
             *_legend(),
         ]

@@ -13,7 +13,6 @@ from scipy import ndimage
 from dicomnode.imaging.grid import Floats
 from dicomnode.imaging.volume import Values
 from dicomnode.segment.lung.morphology import (
-    bounds_of,
     depth_in,
     distance_to,
     filled,
@@ -21,7 +20,8 @@ from dicomnode.segment.lung.morphology import (
     piece_at,
     reached_from_outside,
 )
-from dicomnode.segment.lung.window import Mask, Window
+from dicomnode.segment.lung.window import Window
+from dicomnode.segment.masks import Mask, bounds_of
 
 BESIDE_MM = 3.0
 """How far outside its nodule a point may lie."""

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from dicomnode.imaging.volume import Values
-from dicomnode.segment.lung.window import Mask
+from dicomnode.segment.masks import IN_PLANE, Mask, bounds_of
 
 _DIRECTIONS = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 def distance_to(mask: Mask, limit: float) -> Values:
@@ -47,7 +46,7 @@ def piece_at(mask: Mask, index: tuple[int, ...]) -> Mask:
 
 def filled(mask: Mask, outside: Mask) -> Mask:
     """Fill the holes on each slice of a mask, unless they hold some of the outside."""
-    labels, count = ndimage.label(~mask, _IN_PLANE)
+    labels, count = ndimage.label(~mask, IN_PLANE)
     is_open = np.zeros(count + 1, bool)
     for seen in (labels[outside], labels[:, [0, -1]], labels[:, :, [0, -1]]):
         is_open[seen] = True
@@ -58,13 +57,6 @@ def filled(mask: Mask, outside: Mask) -> Mask:
 def peak_of(values: Values) -> tuple[int, ...]:
     """Return the index of the largest value."""
     return tuple(map(int, np.unravel_index(values.argmax(), values.shape)))
-
-
-def bounds_of(mask: Mask, margin: int = 0) -> tuple[slice, ...]:
-    """Return the box around a mask that is not empty."""
-    flat = np.asarray(mask.any(axis=0))
-    spans = map(np.flatnonzero, (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0)))
-    return tuple(slice(max(span[0] - margin, 0), span[-1] + 1 + margin) for span in spans)
 
 
 def reached_from_outside(obstacle: Mask, radius: float) -> Mask:

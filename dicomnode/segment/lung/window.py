@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dicomnode.imaging.grid import Floats, Grid
 from dicomnode.imaging.region import Region
 from dicomnode.imaging.volume import Values, Volume
 from dicomnode.segment.errors import NotAssessedError
-
-Mask = NDArray[np.bool_]
+from dicomnode.segment.masks import Mask
 
 _AIR_HU = -1024
 _BONE_HU = 600
@@ -21,7 +19,7 @@ _BELOW_AIR_HU = -1400
 def scan_axes(grid: Grid) -> Floats:
     """Return the unit vectors along slices, rows and columns, as the rows of a matrix."""
     lattice = grid.lattice
-    return np.array([lattice.normal, *(lattice.steps_mm.T / lattice.spacing_mm).T])
+    return np.array([lattice.normal, *lattice.directions])
 
 
 @dataclass(frozen=True, eq=False)

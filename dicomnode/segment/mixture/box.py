@@ -7,8 +7,9 @@ import numpy as np
 from dicomnode.imaging.grid import GAP_FACTOR, Floats, Grid
 from dicomnode.imaging.volume import Volume
 from dicomnode.segment.errors import NotAssessedError
-from dicomnode.segment.mixture.masses import NO_TUMOUR
-from dicomnode.segment.mixture.voxels import Mask, Window, spacing_mm
+from dicomnode.segment.masks import Mask
+from dicomnode.segment.mixture.masses import NoTumourError
+from dicomnode.segment.mixture.voxels import Window, spacing_mm
 
 MOST_VOXELS = 8_000_000
 
@@ -30,7 +31,7 @@ class Box:
             raise NotAssessedError("the scan has voxels without a value there")
         low, high = float(values.min()), float(values.max())
         if min(values.shape[1:]) < 3 or low == high:
-            raise NotAssessedError(NO_TUMOUR)
+            raise NoTumourError
         return cls(grid, (values.astype(float) - low) / (high - low), _edge(volume.grid, grid))
 
     def window_for(self, points_mm: Floats) -> Window:

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from dicomnode.imaging.region import Region
 from dicomnode.imaging.volume import Volume
-from dicomnode.segment.mixture.voxels import grown, positions_mm, shrunk
+from dicomnode.segment.mixture.voxels import centres_mm, grown, shrunk
 
 _MARGIN_MM = 4.0
 
@@ -46,8 +46,7 @@ def _seed_volume_mm3(volume: Volume, fraction: Region) -> float:
     """Count the whole voxels, joined to the tumour, that are nearer its value than that around."""
     margin_mm = max(_MARGIN_MM, 2 * volume.grid.step_mm)
     grid, values = volume.around(fraction.corners_mm().reshape(-1, 3), margin_mm)
-    centres_mm = positions_mm(grid, np.indices(values.shape).reshape(3, -1).T)
-    inside = fraction.contains(centres_mm).reshape(values.shape)
+    inside = fraction.contains(centres_mm(grid)).reshape(values.shape)
     around = grown(inside, 3) & ~grown(inside)
     if not around.any():
         return 0.0

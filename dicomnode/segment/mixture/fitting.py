@@ -5,12 +5,13 @@ from scipy import ndimage
 
 from dicomnode.imaging.grid import Floats
 from dicomnode.segment.errors import NotAssessedError
-from dicomnode.segment.mixture.masses import NO_TUMOUR, smoothed
+from dicomnode.segment.masks import Mask
+from dicomnode.segment.mixture.masses import NoTumourError, smoothed
 from dicomnode.segment.mixture.shape import check_shape
 from dicomnode.segment.mixture.shares import tumour_shares
 from dicomnode.segment.mixture.tissues import Tissues, fit_tissues
 from dicomnode.segment.mixture.uniformity import evened
-from dicomnode.segment.mixture.voxels import Mask, blurred, faces, filled, grown, shrunk
+from dicomnode.segment.mixture.voxels import blurred, faces, filled, grown, shrunk
 
 _LEAST_CONTRAST = 4.5
 """In widths of the brightest tissue around the tumour."""
@@ -32,7 +33,7 @@ def fractions(
     around, rim, inside = _zones(values, rough, _foreign(rough, bright))
     tissues = fit_tissues(values[around], values[rim], values[inside])
     if tissues.contrast <= 0:
-        raise NotAssessedError(NO_TUMOUR)
+        raise NoTumourError
     # Taken before the correction, which would pass off part of a second tissue as drift.
     patchiness = _patchiness(values, inside) / tissues.contrast
     values = evened(values, spacing_mm, tissues, around, inside)
@@ -63,7 +64,7 @@ def _zones(values: Floats, mass: Mask, foreign: Mask) -> tuple[Mask, Mask, Mask]
     near = grown(mass)
     around, inside = ~near & ~foreign, shrunk(mass)
     if min(mass.sum(), around.sum()) < _FEWEST_VOXELS:
-        raise NotAssessedError(NO_TUMOUR)
+        raise NoTumourError
     if inside.sum() < _FEWEST_VOXELS:
         smooth = smoothed(values)
         inside = mass & (smooth >= np.quantile(smooth[mass], 0.6))
@@ -78,7 +79,7 @@ def _patchiness(values: Floats, inside: Mask) -> float:
 
 def _check_fit(tissues: Tissues, patchiness: float) -> None:
     if tissues.contrast < _LEAST_CONTRAST * tissues.widths[tissues.neighbour]:
-        raise NotAssessedError(NO_TUMOUR)
+        raise NoTumourError
     if tissues.contrast < _LEAST_EVENNESS * tissues.widths[2] or patchiness > _MOST_PATCHINESS:
         raise NotAssessedError("the mass enhances too unevenly to be measured as one tissue")
     if tissues.misfit > _MOST_MISFIT:

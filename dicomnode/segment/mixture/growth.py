@@ -13,7 +13,7 @@ from dicomnode.imaging.region import Region
 from dicomnode.imaging.volume import Values, Volume
 from dicomnode.imaging.warp import Warp
 from dicomnode.segment.errors import NotAssessedError
-from dicomnode.segment.mixture.voxels import blurred, grown, positions_mm, spacing_mm
+from dicomnode.segment.mixture.voxels import blurred, centres_mm, grown, positions_mm, spacing_mm
 
 _AROUND_MM = 25.0
 _SCHEDULE = ((4.0, 1200), (2.0, 2000), (1.0, 4000))
@@ -54,8 +54,7 @@ def growth_map(
     warp = motion.warp(moves)
     grid, _ = later.around(warp.backward(earlier_fraction.corners_mm().reshape(-1, 3)), 2)
     shape = len(grid), grid.rows, grid.columns
-    centres_mm = positions_mm(grid, np.indices(shape).reshape(3, -1).T)
-    shares = Volume.of_array(first.grid, "MR", first.shares).sample(warp.rigid(centres_mm))
+    shares = Volume.of_array(first.grid, "MR", first.shares).sample(warp.rigid(centres_mm(grid)))
     voxels = np.rint(np.nan_to_num(shares) * FULL).astype(np.uint8).reshape(shape)
     return GrowthMap(Region.on_grid(grid, voxels, FULL), later_fraction, match.likeness(moves))
 
@@ -72,10 +71,9 @@ class _Motion:
     def between(cls, source: Region, target: Region, *, is_flat: bool) -> "_Motion":
         """Start with one centroid on the other. A lone slice moves only in its plane."""
         lattice = source.lattice
-        in_plane = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
-        axes = np.kron(np.eye(2), [*in_plane, lattice.normal])
-        centres_mm = np.array(source.centroid_mm), np.array(target.centroid_mm)
-        return cls(*centres_mm, axes[[0, 1, 5]] if is_flat else axes)
+        axes = np.kron(np.eye(2), [*lattice.directions, lattice.normal])
+        centroids_mm = np.array(source.centroid_mm), np.array(target.centroid_mm)
+        return cls(*centroids_mm, axes[[0, 1, 5]] if is_flat else axes)
 
     def warp(self, moves: Floats) -> Warp:
         shift_mm, turn_mm = (moves @ self.axes).reshape(2, 3)

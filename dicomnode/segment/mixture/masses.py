@@ -7,9 +7,10 @@ from scipy import ndimage
 
 from dicomnode.imaging.grid import Floats
 from dicomnode.segment.errors import NotAssessedError
-from dicomnode.segment.mixture.voxels import Mask, blurred, depths, faces, filled, grown, window_of
+from dicomnode.segment.masks import Mask, bounds_of
+from dicomnode.segment.mixture.voxels import blurred, depths, faces, filled, grown
 
-NO_TUMOUR = "no enhancing mass there stands out clearly from its surroundings"
+_NO_TUMOUR = "no enhancing mass there stands out clearly from its surroundings"
 _LEAST_PEAK = 3.0
 """How far a mass must stand out once smoothed, in widths of the noise before smoothing."""
 _SMALLEST_COMPANION = 1 / 16
@@ -19,6 +20,13 @@ _SPECK_VOXELS = 20
 _MOST_MASSES = 12
 _MIDDLE = 0.1
 """The squared distance from the centre of a box, whose faces are at 1, that is its middle."""
+
+
+class NoTumourError(NotAssessedError):
+    """Nothing stands out, which in a wider box something may."""
+
+    def __init__(self, reason: str = _NO_TUMOUR) -> None:
+        super().__init__(reason)
 
 
 def smoothed(values: Floats) -> Floats:
@@ -41,7 +49,7 @@ def brightest_mass(values: Floats, off_centre: Floats, within: Mask) -> tuple[Ma
         peak = np.unravel_index(scores.argmax(), scores.shape)
         level = smooth[peak]
         if not within.any() or level - base <= _LEAST_PEAK * noise + 1e-6:
-            raise NotAssessedError(NO_TUMOUR)
+            raise NoTumourError
         for _ in range(3):
             bright = smooth > (level + base) / 2
             labels, _ = ndimage.label(bright)
@@ -62,7 +70,7 @@ def brightest_mass(values: Floats, off_centre: Floats, within: Mask) -> tuple[Ma
 
 def check_alone(chosen: Mask, bright: Mask, place: Mask) -> None:
     """Refuse where a place holds another mass that is too large and thick to be a vessel."""
-    window = window_of(place | chosen, 1)
+    window = bounds_of(place | chosen, 1)
     others = (bright & place & ~filled(chosen))[window]
     labels, _ = ndimage.label(others)
     is_large = np.bincount(labels.ravel()) > max(_LEAST_RIVAL * chosen.sum(), _SPECK_VOXELS)
@@ -87,7 +95,7 @@ def masses_in(values: Floats, off_centre: Floats, box: Mask) -> tuple[list[Mask]
     numbers = np.flatnonzero(sizes >= max(_SMALLEST_COMPANION * sizes.max(), 4))
     if len(numbers) > _MOST_MASSES:
         raise NotAssessedError("the box holds many bright things, and none is plainly the tumour")
-    half = np.array([(span.stop - span.start) / 2 for span in window_of(box)])
+    half = np.array([(span.stop - span.start) / 2 for span in bounds_of(box)])
     beyond = ~grown(box) | faces(box.shape)
 
     def is_meant(mass: Mask) -> bool:

@@ -5,7 +5,8 @@ from scipy import ndimage
 
 from dicomnode.imaging.grid import Floats
 from dicomnode.segment.errors import NotAssessedError
-from dicomnode.segment.mixture.voxels import Mask, depths, window_of
+from dicomnode.segment.masks import Mask, bounds_of
+from dicomnode.segment.mixture.voxels import depths
 
 _LEAST_SLICES = 1.35
 """A narrower tumour may fill no voxel, and then its own brightness is not known."""
@@ -18,7 +19,7 @@ _LOBE = 1.4
 def check_shape(solid: Mask, spacing_mm: Floats) -> None:
     """Refuse a mass, with its holes filled, that is too thin or may be more than one thing."""
     is_stack = len(solid) > 1
-    solid = solid[window_of(solid, 1)]
+    solid = solid[bounds_of(solid, 1)]
     largest = solid[solid.sum(axis=(1, 2)).argmax()]
     variances = np.linalg.eigvalsh(_moments(largest) * np.outer(spacing_mm[1:], spacing_mm[1:]))
     if is_stack and 4 * np.sqrt(variances[0]) < _LEAST_SLICES * spacing_mm[0]:

@@ -11,8 +11,9 @@ from scipy import ndimage
 from scipy.special import ndtr, ndtri
 
 from dicomnode.imaging.grid import Floats
+from dicomnode.segment.masks import Mask
 from dicomnode.segment.mixture.tissues import Tissues
-from dicomnode.segment.mixture.voxels import Mask, blurred, grown, shrunk
+from dicomnode.segment.mixture.voxels import blurred, grown, shrunk
 
 _SIGMA = 0.8
 """The voxels over which the border is smooth."""

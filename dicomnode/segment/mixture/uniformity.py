@@ -3,8 +3,8 @@
 import numpy as np
 
 from dicomnode.imaging.grid import Floats
+from dicomnode.segment.masks import Mask
 from dicomnode.segment.mixture.tissues import Tissues
-from dicomnode.segment.mixture.voxels import Mask
 
 _USUAL_SLOPE_PER_MM = 0.004
 """Draws the slopes towards zero where few voxels speak for them."""

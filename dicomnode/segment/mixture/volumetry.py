@@ -7,18 +7,17 @@ from dicomnode.imaging.polygons import FULL
 from dicomnode.imaging.region import Region
 from dicomnode.imaging.volume import Volume
 from dicomnode.segment.errors import NotAssessedError
+from dicomnode.segment.masks import Mask, bounds_of
 from dicomnode.segment.mixture.box import Box
 from dicomnode.segment.mixture.fitting import fractions
-from dicomnode.segment.mixture.masses import NO_TUMOUR, brightest_mass, check_alone, masses_in
+from dicomnode.segment.mixture.masses import NoTumourError, brightest_mass, check_alone, masses_in
 from dicomnode.segment.mixture.voxels import (
-    Mask,
     Window,
     faces,
     filled,
     part_of,
     positions_mm,
     spacing_mm,
-    window_of,
 )
 
 MARGINS_MM = 12.0, 24.0, 40.0, 60.0
@@ -59,7 +58,7 @@ def tumour_at(volume: Volume, points_mm: Floats, *, fill_holes: bool = True) -> 
     """
     first, rough = _search(volume, points_mm)
     # Starting again from the mass makes the result the same for any points that find it.
-    held = window_of(rough)
+    held = bounds_of(rough)
     ends_mm = positions_mm(first.grid, np.array([[span.start, span.stop - 1] for span in held]).T)
     box = _with_surroundings(volume, ends_mm)
     window = box.window_at(ends_mm[0], rough[held].shape)
@@ -72,25 +71,24 @@ def tumour_at(volume: Volume, points_mm: Floats, *, fill_holes: bool = True) -> 
 
 def _search(volume: Volume, points_mm: Floats) -> tuple[Box, Mask]:
     """Widen the box until it holds a whole mass at the points."""
-    reasons: list[str] = []
+    refusals: list[NotAssessedError] = []
     for margin_mm in MARGINS_MM:
         try:
             box = Box.around(volume, points_mm, margin_mm)
-        except NotAssessedError as error:
-            # A flat box may lie inside a tumour. Anything else would spoil every wider box too.
-            if str(error) == NO_TUMOUR:
-                continue
-            reasons = reasons or [str(error)]
+        except NoTumourError:  # a flat box may lie inside a tumour
+            continue
+        except NotAssessedError as error:  # this would spoil every wider box too
+            refusals = refusals or [error]
             break
         window = box.window_for(points_mm)
         try:
             mass, bright = _mass_at(box, window, margin_mm)
         except NotAssessedError as error:
-            reasons.append(str(error))
+            refusals.append(error)
             continue
         check_alone(mass, bright, box.mask(window))
         return box, mass
-    raise NotAssessedError(next((each for each in reasons if each != NO_TUMOUR), NO_TUMOUR))
+    raise next((each for each in refusals if not isinstance(each, NoTumourError)), NoTumourError())
 
 
 def _mass_at(box: Box, window: Window, margin_mm: float) -> tuple[Mask, Mask]:
@@ -107,7 +105,7 @@ def _near(box: Box, window: Window) -> Mask:
 
 def _check_near(mass: Mask, near: Mask) -> None:
     if not (filled(mass) & near).any():
-        raise NotAssessedError(NO_TUMOUR)
+        raise NoTumourError
 
 
 def _with_surroundings(volume: Volume, points_mm: Floats) -> Box:
@@ -125,7 +123,7 @@ def _check_whole(box: Box, mass: Mask, reason: str) -> None:
 
 def _fit(box: Box, mass: Mask, bright: Mask, *, fill_holes: bool) -> tuple[Window, Floats]:
     voxel_mm = spacing_mm(box.grid)
-    part = window_of(mass, np.maximum(np.ceil(_SURROUNDINGS_MM / voxel_mm), _SURROUNDINGS_VOXELS))
+    part = bounds_of(mass, np.maximum(np.ceil(_SURROUNDINGS_MM / voxel_mm), _SURROUNDINGS_VOXELS))
     values = box.values[part]
     return part, fractions(values, voxel_mm, mass[part], bright[part], fill_holes=fill_holes)
 

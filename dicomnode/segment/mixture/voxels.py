@@ -5,11 +5,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
 from dicomnode.imaging.grid import Floats, Grid
+from dicomnode.segment.masks import IN_PLANE, Mask, bounds_of
 
-Mask = NDArray[np.bool_]
 Window = tuple[slice, ...]
-
-_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1,), (0,), (0,)))
 
 
 def spacing_mm(grid: Grid) -> Floats:
@@ -38,7 +36,7 @@ def filled(mask: Mask) -> Mask:
 
     Slices are taken one by one because thick ones blur away a cyst's roof and floor.
     """
-    window, solid = window_of(mask, 2), mask.copy()
+    window, solid = bounds_of(mask, 2), mask.copy()
     wall = ndimage.maximum_filter(mask[window], (1, 3, 3))
     inner = ndimage.maximum_filter(_enclosed(wall), (1, 3, 3))
     closed = ndimage.minimum_filter(wall | inner, (1, 3, 3))
@@ -47,7 +45,7 @@ def filled(mask: Mask) -> Mask:
 
 
 def _enclosed(mask: Mask) -> Mask:
-    labels, _ = ndimage.label(np.pad(~mask, ((0,), (1,), (1,)), constant_values=True), _IN_PLANE)
+    labels, _ = ndimage.label(np.pad(~mask, ((0,), (1,), (1,)), constant_values=True), IN_PLANE)
     return np.asarray((labels != labels[:, :1, :1])[:, 1:-1, 1:-1] & ~mask)
 
 
@@ -60,15 +58,6 @@ def blurred(values: NDArray[np.generic], sigma: ArrayLike) -> Floats:
     """Smooth by a Gaussian of so many voxels."""
     sigmas = np.where(np.array(values.shape) > 1, sigma, 0)
     return np.asarray(ndimage.gaussian_filter(np.asarray(values, np.float64), sigmas, truncate=3))
-
-
-def window_of(mask: Mask, margin: ArrayLike = 0) -> Window:
-    """Return the box that holds a mask that is not empty, and a margin of so many voxels."""
-    spans = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    return tuple(
-        slice(max(int(span[0] - more), 0), min(int(span[-1] + 1 + more), size))
-        for span, more, size in zip(spans, np.broadcast_to(margin, 3), mask.shape, strict=True)
-    )
 
 
 def faces(shape: tuple[int, ...]) -> Mask:
@@ -86,6 +75,11 @@ def part_of(grid: Grid, window: Window) -> Grid:
     )
     size = rows.stop - rows.start, columns.stop - columns.start
     return Grid(grid.lattice, *size, origins, grid.step_mm)
+
+
+def centres_mm(grid: Grid) -> Floats:
+    """Return the centres (n, 3) of all voxels, in the order of a flattened array."""
+    return positions_mm(grid, np.indices((len(grid), grid.rows, grid.columns)).reshape(3, -1).T)
 
 
 def positions_mm(grid: Grid, indices: NDArray[np.intp]) -> Floats:
