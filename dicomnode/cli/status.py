@@ -25,8 +25,8 @@ def status(
         print_json(asdict(state))
         return
     typer.echo(
-        f"{state.objects} objects, {state.patients} patients, {state.results} results "
-        f"({state.undelivered} undelivered), {state.jobs} jobs to do."
+        f"{state.objects} object(s), {state.patients} patient(s), {state.results} result(s) "
+        f"({state.undelivered} undelivered), {state.jobs} job(s) to do."
     )
     if state.concerns:
         print_table(

@@ -34,7 +34,6 @@ class NoteCode(StrEnum):
     TARGETS = "recist-targets"
     THICK_SLICES = "thick-slices"
     UID_CONFLICT = "uid-conflict"
-    UNLINKED = "unlinked"
 
     @property
     def is_headline(self) -> bool:
