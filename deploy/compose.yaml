@@ -56,7 +56,7 @@ services:
         {"DicomAet": "ORTHANC",
         "DicomModalities": {"dicomnode": ["DICOMNODE", "node", 11112]},
         "LuaScripts": ["/scripts/route-to-dicomnode.lua"],
-        "LuaHeartBeatPeriod": 30,
+        "LuaHeartBeatPeriod": 10,
         "OHIF": {"DataSource": "dicom-web"},
         "AuthenticationEnabled": true,
         "RegisteredUsers": {"admin": "${ORTHANC_PASSWORD:?Set ORTHANC_PASSWORD in deploy/.env}"}}

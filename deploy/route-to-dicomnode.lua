@@ -1,8 +1,4 @@
--- Forward scans and outlines from Orthanc to dicomnode. In Orthanc's configuration:
---
---   "LuaScripts": ["/etc/orthanc/route-to-dicomnode.lua"],
---   "DicomModalities": { "dicomnode": ["DICOMNODE", "127.0.0.1", 11112] },
---   "LuaHeartBeatPeriod": 30
+-- Forward scans and outlines from Orthanc to dicomnode. docs/deployment.md has Orthanc's settings.
 
 local NODE = '/modalities/dicomnode'
 local IMAGES = { CT = true, MR = true, PT = true }
