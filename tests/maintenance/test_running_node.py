@@ -66,6 +66,7 @@ def test_below_the_floor_objects_are_refused_and_work_goes_on(tmp_path, orthanc)
         found = metrics(node)
         assert found["objects_received_total"] == len([*later.iterdir()])
         assert found["objects_refused_total"] == 1
+        assert found["results_not_issued"] == 0
         assert found["results_issued"] == found["deliveries.stored"] == orthanc.count() == 4
         assert found["deliveries.pending"] == found["jobs.assess"] == found["patients_held"] == 0
 
