@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, func, insert, select, update
 
-from dicomnode.archive.database import Database, upsert
+from dicomnode.archive.database import Database, batches, upsert
 from dicomnode.archive.files import FileStore
 from dicomnode.archive.jobs import Job, JobKind, request
 from dicomnode.archive.tables import (
@@ -27,7 +27,7 @@ from dicomnode.followup.scan import Scan
 from dicomnode.read.header import Header, Kind
 
 _HEADER = TypeAdapter(Header)
-_LOOKED_UP_IMAGES = 5_000
+_WATCHED_SERIES = 5_000
 _WATCHED_IMAGES = 16
 
 
@@ -130,8 +130,7 @@ class Index:
         found = set[str]()
         with self._database.reading() as connection:
             for column, uids in ((objects.c.series_uid, series_uids), (objects.c.uid, image_uids)):
-                remaining = iter(uids)
-                while batch := list(islice(remaining, _LOOKED_UP_IMAGES)):
+                for batch in batches(uids):
                     found.update(connection.scalars(series.where(column.in_(batch))))
         return found
 
@@ -155,7 +154,7 @@ class WatchingIndex(Index):
     def series_named(self, series_uids: Collection[str], image_uids: Collection[str]) -> set[str]:
         # A few images are enough: the first of them to arrive gives away their series.
         sample = sorted(image_uids)[:: max(len(image_uids) // _WATCHED_IMAGES, 1)]
-        self._watch([*islice(series_uids, _LOOKED_UP_IMAGES), *sample])
+        self._watch([*islice(series_uids, _WATCHED_SERIES), *sample])
         found = super().series_named(series_uids, image_uids)
         self._watch(found.difference(series_uids))
         return found

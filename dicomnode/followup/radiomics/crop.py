@@ -102,7 +102,7 @@ def _image(
     # In NIfTI's precision: from 2.5 to 5 mm, the last bits decide which slice of a mask is nearest.
     image.SetOrigin(origin_mm.astype(np.float32).tolist())
     image.SetSpacing(np.array([*lattice.spacing_mm[::-1], step_mm], np.float32).tolist())
-    down, across = lattice.steps_mm / np.array(lattice.spacing_mm)[:, None]
+    down, across = lattice.directions
     image.SetDirection(np.transpose([across, down, lattice.normal]).ravel().tolist())
     return image
 
