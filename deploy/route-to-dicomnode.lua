@@ -2,7 +2,8 @@
 
 local NODE = '/modalities/dicomnode'
 local IMAGES = { CT = true, MR = true, PT = true }
-local OUTLINES = { SEG = true, RTSTRUCT = true }
+-- A report or a presentation state may hold a reader's marks.
+local OUTLINES = { SEG = true, RTSTRUCT = true, SR = true, PR = true }
 
 -- What the node has yet to take, by series. SendToModality would drop it while the node is away.
 local waiting = {}

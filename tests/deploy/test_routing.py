@@ -5,6 +5,7 @@ from pathlib import Path
 import pydicom
 
 from tests.followup.cases import ball, scan
+from tests.marks import mark_presentation, mark_sr, point
 from tests.nodes import Node
 from tests.peers import LOOPBACK, Orthanc, storescu, wait_until
 from tests.synthetic import seg, write
@@ -13,8 +14,9 @@ SCRIPT = Path(__file__).parents[2] / "deploy/route-to-dicomnode.lua"
 
 
 def test_scans_and_outlines_reach_a_node_that_was_away_and_results_do_not(tmp_path):
-    node, ct = Node(tmp_path / "node"), scan(0)
+    node, ct = Node(tmp_path / "node", "--propagate-after", 0), scan(0)
     wanted = [ct, seg(ct, [ball("A", 6)]), scan(1, modality="MR"), scan(1, modality="PT")]
+    wanted += (mark(ct, [point((11, 24, 16))]) for mark in (mark_sr, mark_presentation))
     structures, other, last = (scan(2).images[0] for _ in range(3))
     structures.Modality, structures.PatientID, other.Modality = "RTSTRUCT", "P2", "US"
     settings = {"LuaScripts": [str(SCRIPT)], "StableAge": 1}

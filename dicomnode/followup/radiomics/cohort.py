@@ -3,10 +3,10 @@
 import multiprocessing
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
 from pathlib import Path
+from queue import SimpleQueue
 
 import SimpleITK as sitk
 
@@ -54,7 +54,7 @@ def rows_of_all(
     cases: Sequence[Case], profile: Profile, plan: Plan, jobs: int, progress: Progress
 ) -> list[Row]:
     """Return the rows of all cases, in their order."""
-    if min(jobs, len(cases)) > 1:
+    if (jobs := min(jobs, len(cases))) > 1:
         answers = _in_parallel(cases, profile, plan, jobs)
     else:
         answers = (rows_of(case, profile, plan) for case in cases)
@@ -66,36 +66,33 @@ def rows_of_all(
 def _in_parallel(
     cases: Sequence[Case], profile: Profile, plan: Plan, jobs: int
 ) -> Iterator[list[Row]]:
-    """A crash breaks a pool for all its cases, so the first of them is tried again by itself."""
-    futures: dict[int, Future[list[Row]]] = {}
-    done, is_alone = 0, False
-    while done < len(cases):
-        places = range(done, done + 1 if is_alone else len(cases))
+    """A crash breaks a pool for all its cases, so each process is a pool of its own."""
+    idle = SimpleQueue[ProcessPoolExecutor]()
+
+    def work(case: Case) -> list[Row]:
+        pool = idle.get()
         try:
-            with _pool(min(jobs, len(places))) as pool:
-                for at in places:
-                    if at not in futures or futures[at].cancelled() or futures[at].exception():
-                        futures[at] = pool.submit(rows_of, cases[at], profile, plan)
-                for at in places:
-                    yield futures[at].result()
-                    done += 1
-            is_alone = False
+            return pool.submit(rows_of, case, profile, plan).result()
         except BrokenProcessPool:
-            if is_alone:
-                yield [failed(cases[done], Features.lacking(OWN, _CRASHED))]
-                done += 1
-            is_alone = not is_alone
+            pool = _pool(1)
+            return [failed(case, Features.lacking(OWN, _CRASHED))]
+        finally:
+            idle.put(pool)
+
+    for _ in range(jobs):
+        idle.put(_pool(1))
+    try:
+        with ThreadPoolExecutor(jobs) as threads:
+            yield from threads.map(work, cases)
+    finally:
+        while not idle.empty():
+            idle.get().shutdown()
 
 
-@contextmanager
-def _pool(jobs: int) -> Iterator[ProcessPoolExecutor]:
+def _pool(jobs: int) -> ProcessPoolExecutor:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
-    pool = ProcessPoolExecutor(jobs, context, _use_one_thread)
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return ProcessPoolExecutor(jobs, context, _use_one_thread)
 
 
 def _use_one_thread() -> None:
