@@ -28,7 +28,7 @@ EXPECTED = ["P1", "P2", "P3"], [-1234.5, 2.5e-7, None], [True, False, None]
     ("name", "content"),
     [
         ("t.csv", PLAIN),
-        ("t.csv.gz", gzip.compress(PLAIN.encode())),
+        ("t.csv.gz", gzip.compress(PLAIN.encode(), mtime=0)),
         (
             "t.csv",
             "\ufeffMy cohort\r\n\r\nPatient ID;A B;Response\r\n"
@@ -69,7 +69,7 @@ def test_an_ambiguous_number_needs_the_decimal_mark(tmp_path):
         ("t.csv", "patient,a_b,response,a_b\nP1,1,1,2", "two columns for 'a_b'"),
         ("t.csv", "patient,a_b,response\n", "no rows"),
         ("t.csv", "", "no table"),
-        ("t.csv.gz", gzip.compress(PLAIN.encode())[:-9], "damaged"),
+        ("t.csv.gz", gzip.compress(PLAIN.encode(), mtime=0)[:-9], "damaged"),
     ],
 )
 def test_a_fault_is_named(tmp_path, name, content, cause):
