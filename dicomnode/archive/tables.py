@@ -106,24 +106,20 @@ watches = Table(
     Column("digest", ForeignKey("outlines.digest"), primary_key=True, index=True),
 )
 
-matchings = Table(
-    "matchings",
-    metadata,
-    Column("patient", ForeignKey("patients.id"), primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("made_by", Text, nullable=False),
-    Column("answer", LargeBinary, nullable=False),
-)
 
-# Radiomic features, kept as matchings are.
-features = Table(
-    "features",
-    metadata,
-    Column("patient", ForeignKey("patients.id"), primary_key=True),
-    Column("key", Text, primary_key=True),
-    Column("made_by", Text, nullable=False),
-    Column("answer", LargeBinary, nullable=False),
-)
+def _answers(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("patient", ForeignKey("patients.id"), primary_key=True),
+        Column("key", Text, primary_key=True),
+        Column("made_by", Text, nullable=False),
+        Column("answer", LargeBinary, nullable=False),
+    )
+
+
+# What took long to work out: matchings and the node's own outlines, and radiomic features.
+matchings, features = _answers("matchings"), _answers("features")
 
 # The series that results were made from, which retention spares.
 used_series = Table(

@@ -28,7 +28,7 @@ def holdings_of(
 ) -> Holdings:
     """Outline what people have marked, and add the scans that lesions may be carried over to.
 
-    None are without `has_waited`. A study that someone has marked does not wait.
+    Without `has_waited`, no scan is added. A study that someone has marked does not wait.
     """
     objects = [*received, *clicks(record.corrections, catalogue)]
     objects, awaited = with_pointers_outlined(objects, record.outliner), list[Imaged]()

@@ -23,6 +23,7 @@ from dicomnode.read.outlines import Algorithm, Description, Producer
 from dicomnode.read.source import IMAGES_MISSING, Source, find_source
 from dicomnode.read.stack import Stack
 
+UNDATED = f"The images have no {attribute_name('StudyDate')}."
 APART_MM = 5.0
 """Pieces of an untracked segment that are further apart than this are separate lesions."""
 SPECK_MM3 = 14.0
@@ -145,7 +146,7 @@ def measure_on(region: Region, grid: Grid | None, shown: Region | None = None) -
 
 def _dated(stack: Stack) -> Scan:
     if (date := stack.slices[0].header.date) is None:
-        raise UnreadableError(f"The images have no {attribute_name('StudyDate')}.")
+        raise UnreadableError(UNDATED)
     return Scan.of(stack, date)
 
 

@@ -7,6 +7,7 @@ from itertools import filterfalse
 from dicomnode.core.notes import Note, NoteCode
 from dicomnode.core.profile import Profile
 from dicomnode.followup.folders import Assessed, Contents, assess_paths, read_paths
+from dicomnode.followup.measured import UNDATED
 from dicomnode.followup.radiomics.features import OWN, Features, attempt
 from dicomnode.followup.radiomics.masks import features_by_label
 from dicomnode.followup.radiomics.plan import Plan
@@ -15,7 +16,6 @@ from dicomnode.followup.radiomics.visits import Extractor
 from dicomnode.followup.reports import reports_of
 from dicomnode.radiomics import FeatureError
 from dicomnode.read.case_list import Case
-from dicomnode.read.errors import attribute_name
 from dicomnode.read.image_file import is_image_file
 from dicomnode.read.lesion_kinds import LesionKind, kind_of
 from dicomnode.read.marks import is_marking
@@ -106,7 +106,7 @@ def _of_lesions(case: Case, plan: Plan, assessed: Assessed) -> Iterator[Row]:
                     yield _row(case, patient, lesion.scan.date, lesion.name, features)
         for failure in each.failures:
             # Without a date there is no visit to follow, but the features need none.
-            if attribute_name("StudyDate") in failure.reason:
+            if failure.reason == UNDATED:
                 undated = tuple(one for one in contents.outlines if one.path == failure.path)
                 if rows := _as_drawn(case, plan, replace(contents, outlines=undated), is_wanted):
                     yield from rows
